@@ -1,0 +1,25 @@
+"""The words that a stage's `stage.py` is written in. Pure Python: no compiler, no driver."""
+
+from harness.spec.arithmetic import ceil_div
+from harness.spec.device import DeviceSpec
+from harness.spec.errors import Unsupported
+from harness.spec.kernel import Kernel
+from harness.spec.launch import Launch
+from harness.spec.operands import BIAS, A, B, D, Workspace
+from harness.spec.problem import Problem
+from harness.spec.tensor_map import TensorMap
+
+__all__ = [
+    "BIAS",
+    "A",
+    "B",
+    "D",
+    "DeviceSpec",
+    "Kernel",
+    "Launch",
+    "Problem",
+    "TensorMap",
+    "Unsupported",
+    "Workspace",
+    "ceil_div",
+]

@@ -1,0 +1,39 @@
+"""The element types."""
+
+from dataclasses import dataclass
+
+from harness.spec.errors import InputError
+
+
+@dataclass(frozen=True)
+class DType:
+    name: str  # also the type's name in the kernels
+    size: int  # bytes
+    mantissa_bits: int
+    min_exponent: int
+
+    @property
+    def roundoff(self) -> float:
+        """The largest relative error of rounding a normal number to this type."""
+        return 2.0 ** -(self.mantissa_bits + 1)
+
+    @property
+    def smallest(self) -> float:
+        """The smallest subnormal: the spacing of values near zero."""
+        return 2.0 ** (self.min_exponent - self.mantissa_bits)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+FP16 = DType("fp16", 2, 10, -14)
+BF16 = DType("bf16", 2, 7, -126)
+FP32 = DType("fp32", 4, 23, -126)
+
+DTYPES = {dtype.name: dtype for dtype in (FP16, BF16, FP32)}
+
+
+def dtype_named(name: str) -> DType:
+    if name not in DTYPES:
+        raise InputError(f"unknown dtype {name!r}: use one of {', '.join(DTYPES)}")
+    return DTYPES[name]

@@ -1,0 +1,47 @@
+"""A compiled kernel, as data."""
+
+from dataclasses import dataclass, field
+
+from harness.spec.errors import KernelError
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One `__global__` function, and what the compiler gave it."""
+
+    parameter_sizes: tuple[int, ...]
+    registers: int
+    spill_bytes: int
+    stack_bytes: int
+
+
+@dataclass(frozen=True)
+class Note:
+    """A `C75xx` line of ptxas: the kernel compiled, but is slower than it was written to be."""
+
+    code: str
+    text: str
+    explanation: str
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """Its knobs and exports read as attributes: `kernel.BLOCK_M`."""
+
+    name: str
+    cubin: bytes = field(repr=False)
+    knobs: dict[str, int]
+    exports: dict[str, int]
+    entries: dict[str, Entry]
+    notes: tuple[Note, ...] = ()
+
+    def __getattr__(self, constant: str) -> int:
+        if not constant.isupper():
+            raise AttributeError(constant)
+        constants = self.knobs | self.exports
+        if constant not in constants:
+            raise KernelError(
+                f"{self.name} has no constant {constant}: declare it with KNOB or EXPORT "
+                f"(it has {', '.join(sorted(constants)) or 'none'})"
+            )
+        return constants[constant]

@@ -1,0 +1,25 @@
+"""Symbols for device memory. A plan names them, and the harness binds them at launch."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+
+class Operand(IntEnum):
+    """An array of the problem. The value is its place in a call's list of addresses."""
+
+    A = 0
+    B = 1
+    D = 2
+    C = 3
+    BIAS = 4
+
+
+A, B, C, D, BIAS = Operand.A, Operand.B, Operand.C, Operand.D, Operand.BIAS
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Scratch memory that a plan's launches share by name. It starts with arbitrary contents."""
+
+    bytes: int
+    name: str = "workspace"

@@ -1,0 +1,98 @@
+"""What is to be computed."""
+
+from dataclasses import dataclass
+
+from harness.spec.dtypes import DType, dtype_named
+from harness.spec.errors import InputError, Unsupported
+from harness.spec.matrix import Matrix
+from harness.spec.operands import BIAS, A, B, C, D, Operand
+
+ACTIVATIONS = ("relu", "gelu", "silu")
+MAX_EXTENT = 2**31 - 2**16  # kernels hold a coordinate in an int, and step a tile past the edge
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`D[M,N] = act(alpha * A[M,K] @ B[N,K].T + beta * C + bias[N])`.
+
+    B is described as `[N,K]`, like a linear layer's weight, whichever way it is stored. The
+    memory-bound ops have K = 0 and an empty B: they read A, which is `[M,N]`.
+    """
+
+    m: int
+    n: int
+    k: int
+    a: Matrix
+    b: Matrix
+    d: Matrix
+    op: str = "gemm"
+    c: Matrix | None = None
+    bias: Matrix | None = None
+    activation: str | None = None
+    alpha: float = 1.0
+    beta: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not all(0 <= extent <= MAX_EXTENT for extent in (self.m, self.n, self.k)):
+            raise InputError(f"{self.shape} is out of range: each size is 0 to {MAX_EXTENT:,}")
+        if self.activation not in (None, *ACTIVATIONS):
+            choices = ", ".join(ACTIVATIONS)
+            raise InputError(f"unknown activation {self.activation!r}: use {choices} or None")
+
+    @staticmethod
+    def gemm(m: int, n: int, k: int, dtype: str = "fp16") -> "Problem":
+        """The ladder's problem: dense A and D, and B stored `[N,K]`."""
+        element = dtype_named(dtype)
+        a, b, d = (Matrix.dense(*shape, element) for shape in ((m, k), (n, k), (m, n)))
+        return Problem(m, n, k, a, b, d)
+
+    @property
+    def dtype(self) -> DType:
+        return self.a.dtype
+
+    @property
+    def shape(self) -> str:
+        extents = (self.m, self.n, self.k) if self.op == "gemm" else (self.m, self.n)
+        return "x".join(map(str, extents))
+
+    @property
+    def epilogue(self) -> str:
+        """`none`, `bias`, `gelu`, `bias_gelu` and so on."""
+        return "_".join(filter(None, [self.bias and "bias", self.activation])) or "none"
+
+    @property
+    def operands(self) -> dict[Operand, Matrix]:
+        every = {A: self.a, B: self.b, D: self.d, C: self.c, BIAS: self.bias}
+        return {operand: matrix for operand, matrix in every.items() if matrix is not None}
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.m * self.n * self.k
+
+    @property
+    def bytes_moved(self) -> int:
+        """Each input read once and the output written once."""
+        return sum(matrix.size * matrix.dtype.size for matrix in self.operands.values())
+
+    @property
+    def defines(self) -> dict[str, str]:
+        """What a kernel knows of the problem at compile time (see `problem.cuh`). No size is."""
+        return {
+            "A_TYPE": self.a.dtype.name,
+            "D_TYPE": self.d.dtype.name,
+            "BIAS_TYPE": self.bias.dtype.name if self.bias else "absent",
+            "ACTIVATION_NAME": self.activation or "none",
+        }
+
+    def require_plain(self) -> None:
+        """Decline all but `D = A @ B.T` on row-major 16-bit operands of one type, at any pitch."""
+        if self.dtype.size != 2 or not self.dtype == self.b.dtype == self.d.dtype:
+            raise Unsupported("this stage takes fp16 or bf16, with the output in the same type")
+        if self.epilogue != "none" or self.c is not None or self.alpha != 1:
+            raise Unsupported("this stage has no epilogue")
+        if not (self.a.is_row_major and self.b.is_row_major and self.d.is_row_major):
+            raise Unsupported("this stage needs A stored [M,K], B stored [N,K] and D stored [M,N]")
+
+    def __str__(self) -> str:
+        epilogue = "" if self.epilogue == "none" else f" {self.epilogue}"
+        return f"{self.shape} {self.dtype}{epilogue}"

@@ -1,0 +1,101 @@
+"""A plan, checked against its kernel and reduced to what the driver needs."""
+
+import struct
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from harness.spec.device import DeviceSpec
+from harness.spec.errors import KernelError, Unsupported
+from harness.spec.kernel import Kernel
+from harness.spec.launch import Argument, Launch
+from harness.spec.operands import Operand, Workspace
+from harness.spec.problem import Problem
+from harness.spec.tensor_map import TensorMap, Tiling
+
+MAX_GRID = 2**31 - 1
+TENSOR_MAP_BYTES = 128
+
+Memory = Operand | Workspace
+
+
+@dataclass(frozen=True)
+class Address:
+    """A parameter known only at launch: a pointer, or with `tiling` a tensor map."""
+
+    memory: Memory
+    tiling: Tiling | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    kernel: Kernel
+    launch: Launch
+    parameters: tuple[bytes | Address, ...]
+
+    def redirected(self, places: Mapping[Memory, Memory]) -> "Step":
+        """The same launch on other memory: how one plan's output becomes the next one's input."""
+        parameters = tuple(
+            replace(p, memory=places.get(p.memory, p.memory)) if isinstance(p, Address) else p
+            for p in self.parameters
+        )
+        return replace(self, parameters=parameters)
+
+
+def without_dependent_launch(steps: Iterable[Step]) -> list[Step]:
+    return [replace(step, launch=replace(step.launch, dependent=False)) for step in steps]
+
+
+def checked_step(launch: Launch, problem: Problem, kernel: Kernel, device: DeviceSpec) -> Step:
+    """Refuses, with the rule, whatever the driver would call an invalid value or misread."""
+    where = f"{kernel.name}, launch {launch.entry!r}"
+    if launch.entry not in kernel.entries:
+        raise KernelError(
+            f'{where}: no such extern "C" __global__ function (it has {", ".join(kernel.entries)})'
+        )
+    _check_geometry(launch, device, where)
+    sizes = kernel.entries[launch.entry].parameter_sizes
+    if len(launch.args) != len(sizes):
+        raise KernelError(
+            f"{where}: the plan passes {len(launch.args)} arguments, the kernel takes {len(sizes)}"
+        )
+    parameters = tuple(
+        _parameter(argument, size, problem, f"{where}, argument {position}")
+        for position, (argument, size) in enumerate(zip(launch.args, sizes, strict=True), start=1)
+    )
+    return Step(kernel, launch, parameters)
+
+
+def _check_geometry(launch: Launch, device: DeviceSpec, where: str) -> None:
+    if launch.grid > MAX_GRID:
+        raise Unsupported(f"a grid of {launch.grid:,} blocks is over the limit of {MAX_GRID:,}")
+    if launch.shared_bytes > device.shared_bytes:
+        raise Unsupported(
+            f"it needs {launch.shared_bytes:,} bytes of shared memory and the {device.name} has "
+            f"{device.shared_bytes:,}: use smaller tiles or fewer slots"
+        )
+    if launch.grid < 1 or not 1 <= launch.threads <= 1024:
+        raise KernelError(
+            f"{where}: {launch.grid} blocks of {launch.threads} threads; a launch needs at least "
+            "one block, of 1 to 1024 threads"
+        )
+    if not 1 <= launch.cluster <= 8 or launch.grid % launch.cluster:
+        raise KernelError(
+            f"{where}: a grid of {launch.grid} in clusters of {launch.cluster}; a cluster has 1 to "
+            "8 blocks and must divide the grid"
+        )
+
+
+def _parameter(argument: Argument, size: int, problem: Problem, where: str) -> bytes | Address:
+    if isinstance(argument, TensorMap) and size == TENSOR_MAP_BYTES:
+        return Address(argument.operand, argument.tiling(problem.operands[argument.operand]))
+    if isinstance(argument, Operand | Workspace):
+        if size == 8:
+            return Address(argument)
+    elif isinstance(argument, float) and size == 4:
+        return struct.pack("f", argument)
+    elif isinstance(argument, int) and size <= 8:
+        try:
+            return argument.to_bytes(size, "little", signed=True)
+        except OverflowError:
+            raise Unsupported(f"{where}: {argument:,} does not fit in {size} bytes") from None
+    raise KernelError(f"{where}: the plan passes {argument!r}, the kernel takes {size} bytes")
