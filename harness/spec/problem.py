@@ -58,7 +58,7 @@ class Problem:
     @property
     def epilogue(self) -> str:
         """`none`, `bias`, `gelu`, `bias_gelu` and so on."""
-        return "_".join(filter(None, [self.bias and "bias", self.activation])) or "none"
+        return "_".join(filter(None, ["bias" if self.bias else None, self.activation])) or "none"
 
     @property
     def operands(self) -> dict[Operand, Matrix]:

@@ -113,7 +113,7 @@ class Results:
             raise InputError(f"{path} has format {error}: upgrade gemm-staircase") from None
         except (ValueError, RecursionError) as error:
             raise InputError(
-                f"{path} is damaged or is not a results file ({error}): restore it, or measure again"
+                f"{path} is damaged or is no results file ({error}): restore it, or measure again"
             ) from None
 
 

@@ -1,0 +1,39 @@
+"""Compiled kernels on disk. An entry that is missing, damaged or unwritable only costs a compile."""
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+
+from harness.spec.files import write_atomically
+
+_DIGEST_BYTES = 32
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("GEMM_STAIRCASE_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gemm-staircase")
+
+
+def fetch(key: str) -> tuple[bytes, str] | None:
+    try:
+        stored = _path(key).read_bytes()
+    except OSError:
+        return None
+    digest, body = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    if digest != hashlib.sha256(body).digest():
+        return None
+    log, _, cubin = body.partition(b"\0")
+    return cubin, log.decode()
+
+
+def store(key: str, cubin: bytes, log: str) -> None:
+    """The log goes with the cubin, so that a hit still shows the compiler's notes."""
+    body = log.encode() + b"\0" + cubin
+    with contextlib.suppress(OSError):
+        write_atomically(_path(key), hashlib.sha256(body).digest() + body)
+
+
+def _path(key: str) -> Path:
+    return folder() / "kernels" / key

@@ -1,0 +1,54 @@
+// The element types, and cvt between them and float. Narrowing rounds to nearest even.
+#pragma once
+#include "base.cuh"
+
+struct fp16 {
+  uint16_t bits;
+};
+struct bf16 {
+  uint16_t bits;
+};
+using fp32 = float;
+
+namespace ptx {
+
+// The type's name in an instruction, for asm's "C" constraint.
+template <class T>
+struct Spelling;
+template <>
+struct Spelling<fp16> {
+  static constexpr char name[] = "f16";
+};
+template <>
+struct Spelling<bf16> {
+  static constexpr char name[] = "bf16";
+};
+
+__forceinline__ float to_float(float x) { return x; }
+__forceinline__ float to_float(bf16 x) { return __uint_as_float(uint32_t(x.bits) << 16); }
+__forceinline__ float to_float(fp16 x) {
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
+  return wide;
+}
+
+template <class T>
+__forceinline__ T from_float(float x) {
+  if constexpr (same_type<T, float>) {
+    return x;
+  } else {
+    T narrow;
+    asm("cvt.rn.%2.f32 %0, %1;" : "=h"(narrow.bits) : "f"(x), "C"(Spelling<T>::name));
+    return narrow;
+  }
+}
+
+// Two 16-bit values in one register, `first` at the lower address.
+template <class T>
+__forceinline__ uint32_t pack(float first, float second) {
+  uint32_t pair;
+  asm("cvt.rn.%3x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first), "C"(Spelling<T>::name));
+  return pair;
+}
+
+}  // namespace ptx

@@ -1,0 +1,22 @@
+// cp.async: a thread copies 16 bytes from global to shared memory, and does not wait for them.
+#pragma once
+#include "ptx/shared.cuh"
+
+namespace ptx {
+
+// Reads the first `valid_bytes` and fills the rest with zeros. Both addresses are 16-byte aligned.
+__forceinline__ void cp_async(void* shared, const void* global, int valid_bytes = 16) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
+               "l"(global), "r"(valid_bytes)
+               : "memory");
+}
+
+__forceinline__ void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits until at most PENDING of this thread's committed groups are still in flight.
+template <int PENDING>
+__forceinline__ void cp_async_wait() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
+
+}  // namespace ptx

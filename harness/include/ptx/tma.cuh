@@ -1,0 +1,58 @@
+// TMA (cp.async.bulk.tensor): one thread copies a whole box between global and shared memory.
+//
+// Coordinates are in elements, and `x` is the contiguous one. A load fills whatever lies outside
+// the matrix with zeros, and still counts the whole box's bytes.
+#pragma once
+#include "ptx/mbarrier.cuh"
+
+// Made on the host by cuTensorMapEncodeTiled. Take it as a `const __grid_constant__` parameter.
+struct alignas(128) TensorMap {
+  uint64_t opaque[16];
+};
+
+namespace ptx {
+
+__forceinline__ void prefetch_tensormap(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+__forceinline__ void tma_load(void* shared, const TensorMap& map, int x, int y, Mbarrier& landed) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3}], [%4];" ::"r"(shared_address(shared)),
+      "l"(&map), "r"(x), "r"(y), "r"(landed.address())
+      : "memory");
+}
+
+// Writes the box, and counts its bytes, at the same offsets in each block whose bit is in `blocks`.
+__forceinline__ void tma_load_multicast(void* shared, const TensorMap& map, int x, int y,
+                                        Mbarrier& landed, uint16_t blocks) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(shared_address(shared)),
+      "l"(&map), "r"(x), "r"(y), "r"(landed.address()), "h"(blocks)
+      : "memory");
+}
+
+// Clips rows to the matrix exactly, but columns only to 16 bytes.
+__forceinline__ void tma_store(const TensorMap& map, int x, int y, const void* shared) {
+  asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];" ::"l"(
+                   &map),
+               "r"(x), "r"(y), "r"(shared_address(shared))
+               : "memory");
+}
+
+__forceinline__ void tma_store_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+// Waits until at most PENDING of this thread's committed stores still read shared memory.
+template <int PENDING>
+__forceinline__ void tma_store_wait_read() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory");
+}
+
+// Orders this thread's ordinary accesses to shared memory with those of TMA and wgmma.
+__forceinline__ void fence_proxy_async() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+}  // namespace ptx

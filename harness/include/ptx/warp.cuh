@@ -1,0 +1,30 @@
+// A warp's place in its block, and its share of the registers.
+#pragma once
+#include "base.cuh"
+
+namespace ptx {
+
+__forceinline__ int lane() { return threadIdx.x % 32; }
+
+// The shuffle tells the compiler that all lanes agree, so it may use the uniform registers.
+__forceinline__ int warp() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+
+// True in one lane of the warp, the same one each time.
+__forceinline__ bool elect_one() {
+  uint32_t elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+               : "=r"(elected));
+  return elected;
+}
+
+// A whole warpgroup gives registers back to the block, or waits until it can take more.
+template <int REGISTERS>
+__forceinline__ void setmaxnreg_dec() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(REGISTERS));
+}
+template <int REGISTERS>
+__forceinline__ void setmaxnreg_inc() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(REGISTERS));
+}
+
+}  // namespace ptx

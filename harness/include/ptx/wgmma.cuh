@@ -1,0 +1,78 @@
+// wgmma: four warps multiply a 64-row tile by an N-row tile, straight from shared memory, and do
+// not wait for the result.
+//
+// Warp w holds rows 16w to 16w + 15 of the sum. In it, d[4j] and d[4j + 1] of lane L are row L / 4,
+// columns 8j + 2 * (L % 4) and the next; d[4j + 2] and d[4j + 3] are eight rows further down.
+#pragma once
+#include "ptx/convert.cuh"
+#include "ptx/shared.cuh"
+#include "ptx/wgmma_widths.cuh"
+
+namespace ptx {
+
+// Where an operand lies in shared memory. Addresses and offsets are stored in units of 16 bytes.
+//   bits 0-13: start   bits 16-29: leading offset   bits 32-45: stride offset   bits 62-63: swizzle
+struct OperandDescriptor {
+  uint64_t bits;
+
+  // A tile of 128-byte lines with the 128-byte swizzle, whose pattern repeats every 8 lines (the
+  // stride offset). The leading offset matters only where M or N is the contiguous dimension: it is
+  // then the distance from one run of 64 rows to the next.
+  __forceinline__ static OperandDescriptor swizzled(const void* start, int leading_bytes = 16) {
+    constexpr uint64_t SWIZZLE_128_BYTES = 1, STRIDE_BYTES = 8 * 128;
+    const uint32_t low = (shared_address(start) & 0x3FFFF) >> 4 | leading_bytes >> 4 << 16;
+    return {low | STRIDE_BYTES >> 4 << 32 | SWIZZLE_128_BYTES << 62};
+  }
+
+  __forceinline__ OperandDescriptor advanced(int bytes) const { return {bits + (bytes >> 4)}; }
+};
+
+template <bool A_MN_MAJOR, bool B_MN_MAJOR>
+struct Majors {
+  static constexpr char text[] = {',', '0' + A_MN_MAJOR, ',', '0' + B_MN_MAJOR, 0};
+};
+
+// d (64 x N) = a (64 x 16) times b (N x 16) transposed, plus d if `accumulate`.
+template <class T, bool A_MN_MAJOR = false, bool B_MN_MAJOR = false, int REGISTERS>
+__forceinline__ void wgmma(float (&d)[REGISTERS], OperandDescriptor a, OperandDescriptor b,
+                           bool accumulate) {
+  static_assert(REGISTERS % 4 == 0 && REGISTERS <= 128, "wgmma's N is a multiple of 8, up to 256");
+#define WGMMA_IF_WIDTH(N, A, B, ACCUMULATE, TYPE, MAJORS)                                 \
+  if constexpr (REGISTERS == N / 2)                                                       \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #ACCUMULATE ", 0;"                    \
+                 "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.%" #TYPE ".%" #TYPE      \
+                 " {" WGMMA_NAMES_##N "}, %" #A ", %" #B ", p, 1, 1 %" #MAJORS "; }"      \
+                 : WGMMA_BIND_##N                                                         \
+                 : "l"(a.bits), "l"(b.bits), "r"(int(accumulate)), "C"(Spelling<T>::name), \
+                   "C"(Majors<A_MN_MAJOR, B_MN_MAJOR>::text));
+  WGMMA_FOR_EACH_WIDTH(WGMMA_IF_WIDTH)
+#undef WGMMA_IF_WIDTH
+}
+
+// Emits nothing, but stops the compiler from moving a use of these registers across it.
+__forceinline__ void pin(float& value) { asm volatile("" : "+f"(value)::"memory"); }
+template <class T, int N>
+__forceinline__ void pin(T (&values)[N]) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) pin(values[i]);
+}
+
+// Comes before each batch of wgmma, to order it after ordinary uses of its accumulators.
+template <class Accumulators>
+__forceinline__ void wgmma_fence(Accumulators& acc) {
+  pin(acc);
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+__forceinline__ void wgmma_commit() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+// Waits until at most PENDING of this warp's committed batches are still running.
+template <int PENDING, class Accumulators>
+__forceinline__ void wgmma_wait(Accumulators& acc) {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+  pin(acc);
+}
+
+}  // namespace ptx

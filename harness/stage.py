@@ -1,0 +1,90 @@
+"""Finds, loads and builds stage folders. Nothing is registered, and no stage is named here."""
+
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from harness.compiler.build import build_kernel
+from harness.spec.device import DeviceSpec
+from harness.spec.errors import HarnessError, InputError, KernelError
+from harness.spec.kernel import Kernel
+from harness.spec.launch import Launch
+from harness.spec.problem import Problem
+from harness.spec.program import Step, checked_step
+
+_PACKAGE = Path(__file__).parent
+STAGES = _PACKAGE / "_stages" if (_PACKAGE / "_stages").is_dir() else _PACKAGE.parent / "stages"
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A folder with `kernel.cu` and `stage.py`, and the knobs to build it with."""
+
+    folder: Path
+    knobs: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def needs_hopper(self) -> bool:
+        return bool(self._definitions().get("NEEDS_HOPPER", False))
+
+    def with_knobs(self, knobs: Mapping[str, int]) -> "Stage":
+        return replace(self, knobs={**self.knobs, **knobs})
+
+    def build(self, problem: Problem, device: DeviceSpec) -> Kernel:
+        source = self.folder / "kernel.cu"
+        return build_kernel(source, device.architecture, problem.defines, self.knobs, self.name)
+
+    def steps(self, problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Step]:
+        """The plan, checked. Raises `Unsupported` where the stage declines."""
+        if problem.d.size == 0:
+            return []
+        plan = self._definitions()["plan"]
+        launches = self._users_code(lambda: plan(problem, kernel, device))
+        if not isinstance(launches, list) or not all(isinstance(x, Launch) for x in launches):
+            raise KernelError(f"{self.name}: plan() must return a list of Launch, not {launches!r}")
+        return [checked_step(launch, problem, kernel, device) for launch in launches]
+
+    def _definitions(self) -> dict[str, Any]:
+        # Not imported: bytecode is cached by the second, and would hide an edit made within one.
+        path = self.folder / "stage.py"
+        names: dict[str, Any] = {"__name__": __name__, "__file__": str(path)}
+        self._users_code(lambda: exec(compile(path.read_bytes(), path, "exec"), names))
+        if not callable(names.get("plan")):
+            raise KernelError(f"{path} must define plan(problem, kernel, device)")
+        return names
+
+    def _users_code(self, run: Callable[[], Any]) -> Any:
+        try:
+            return run()
+        except HarnessError:
+            raise
+        except Exception as error:
+            path = str(self.folder / "stage.py")
+            lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == path]
+            where = f"{path}, line {lines[-1]}" if lines else path
+            raise KernelError(f"{where}: {type(error).__name__}: {error}") from None
+
+
+def all_stages() -> list[Stage]:
+    return [Stage(path.parent.resolve()) for path in sorted(STAGES.glob("[0-9]*/kernel.cu"))]
+
+
+def find_stage(wanted: str) -> Stage:
+    """By number (`4`, `04`), by name (`tma`, `04_tma`) or by a folder's path."""
+    for stage in all_stages():
+        number, _, words = stage.name.partition("_")
+        if wanted in (number, number.lstrip("0"), words, stage.name):
+            return stage
+    folder = Path(wanted).expanduser()
+    if wanted and folder.is_dir():
+        if missing := [name for name in ("kernel.cu", "stage.py") if not (folder / name).is_file()]:
+            raise InputError(f"{folder} is not a stage: it lacks {' and '.join(missing)}")
+        return Stage(folder.resolve())
+    names = ", ".join(stage.name for stage in all_stages())
+    raise InputError(f"unknown stage {wanted!r}: give a folder's path, or one of {names}")
