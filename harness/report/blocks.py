@@ -1,0 +1,78 @@
+"""The blocks that the docs can ask for. Each takes the checkout, then the marker's arguments."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+
+from harness.report.ladder_tables import headline_page, ladder_page, stage_page
+from harness.report.machine import machine_table
+from harness.report.markdown import page_markdown
+from harness.report.profile import profile_table
+from harness.report.table import Page
+from harness.spec.counters import Profile
+from harness.spec.errors import InputError
+from harness.spec.results import Results
+
+NOT_MEASURED = "This has not been measured yet."
+
+
+def _headline(checkout: Path) -> Page:
+    results = _results(checkout, "ladder")
+    return headline_page(results) if results else []
+
+
+def _ladder(checkout: Path) -> Page:
+    results = _results(checkout, "ladder")
+    return ladder_page(results) if results else []
+
+
+def _stage(checkout: Path, stage: str) -> Page:
+    results = _results(checkout, "ladder")
+    return stage_page(results, stage) if results else []
+
+
+def _ncu(checkout: Path, stage: str) -> Page:
+    profile = _profile(checkout, stage)
+    if profile is None:
+        return []
+    earlier = [path.name for path in checkout.glob("stages/[0-9]*/") if path.name < stage]
+    before = _profile(checkout, max(earlier)) if earlier else None
+    comparable = before and (before.problem, before.gpu) == (profile.problem, profile.gpu)
+    return [profile_table(profile, before if comparable else None)]
+
+
+def _machine(checkout: Path, report: str) -> Page:
+    results = _results(checkout, report)
+    return [machine_table(results)] if results else []
+
+
+# An empty page means that there is no measurement.
+BLOCKS: dict[str, Callable[..., Page]] = {
+    "ladder-headline": _headline,
+    "ladder": _ladder,
+    "stage": _stage,
+    "ncu": _ncu,
+    "machine": _machine,
+}
+
+
+def block_markdown(checkout: Path, request: str) -> str:
+    """The text for a marker's `NAME ARGS`."""
+    name, *arguments = request.split() or [""]
+    if name not in BLOCKS:
+        raise InputError(f"unknown block {name!r}: use one of {', '.join(BLOCKS)}")
+    wanted = list(inspect.signature(BLOCKS[name]).parameters)[1:]
+    if len(arguments) != len(wanted):
+        usage = " ".join([name, *map(str.upper, wanted)])
+        raise InputError(f"the block {request!r} has the wrong arguments: write {usage!r}")
+    return page_markdown(BLOCKS[name](checkout, *arguments) or [NOT_MEASURED])
+
+
+def _results(checkout: Path, report: str) -> Results | None:
+    path = checkout / "reports" / f"{report}.json"
+    return Results.load(path) if path.exists() else None
+
+
+def _profile(checkout: Path, stage: str) -> Profile | None:
+    path = checkout / "reports" / "ncu" / f"{stage}.json"
+    return Profile.load(path) if path.exists() else None

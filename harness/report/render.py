@@ -1,0 +1,75 @@
+"""Prints and writes the reports of a results file, whatever its kind."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from harness.report.ladder_tables import ladder_page
+from harness.report.markdown import page_markdown, table_markdown
+from harness.report.spreadsheet import rows_csv
+from harness.report.table import Page
+from harness.report.terminal import print_page, print_table
+from harness.spec.errors import InputError
+from harness.spec.files import write_atomically
+from harness.spec.results import Results
+
+__all__ = ["print_table", "print_tables", "report_names", "table_markdown", "write_reports"]
+
+
+@dataclass(frozen=True)
+class Kind:
+    page: Callable[[Results], Page]
+    # File name -> the module of `plots/` that draws it. Named, as matplotlib is slow to import.
+    plots: Mapping[str, str]
+
+
+KINDS = {
+    "ladder": Kind(
+        ladder_page,
+        {
+            "ladder.png": "staircase",
+            "ladder_by_size.png": "by_size",
+            "ladder_roofline.png": "roofline",
+        },
+    ),
+}
+
+
+def print_tables(results: Results) -> None:
+    print_page(_kind(results.kind).page(results))
+
+
+def report_names(results_kind: str) -> list[str]:
+    """The files that `write_reports` writes."""
+    return [f"{results_kind}.csv", f"{results_kind}.md", *_kind(results_kind).plots]
+
+
+def write_reports(results: Results, folder: Path) -> list[Path]:
+    """Writes every file even with nothing to show, so that none is left from an earlier run."""
+    from harness.report.plots.style import png
+
+    kind = _kind(results.kind)
+    files = {
+        f"{results.kind}.csv": rows_csv(results.rows).encode(),
+        f"{results.kind}.md": page_markdown(kind.page(results)).encode(),
+    }
+    for name, module in kind.plots.items():
+        files[name] = png(import_module(f"harness.report.plots.{module}").draw, results)
+    try:
+        for name, contents in files.items():
+            write_atomically(folder / name, contents)
+    except OSError as error:
+        raise InputError(
+            f"cannot write to {folder} ({error.strerror}): choose another folder with --out"
+        ) from None
+    return [folder / name for name in files]
+
+
+def _kind(name: str) -> Kind:
+    if name not in KINDS:
+        raise InputError(
+            f"cannot report results of kind {name!r}, only {', '.join(KINDS)}: "
+            "name another file, or upgrade gemm-staircase"
+        )
+    return KINDS[name]

@@ -1,0 +1,35 @@
+"""Rows as CSV: every field, unrounded."""
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import fields
+
+from harness.report.formats import printable
+from harness.spec.results import Row
+
+_FIELDS = [field.name for field in fields(Row) if field.name != "other"] + ["tflops"]
+
+
+def rows_csv(rows: Sequence[Row]) -> str:
+    extras = list(dict.fromkeys(key for row in rows for key in row.other if key not in _FIELDS))
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_cell, _FIELDS + extras))
+    for row in rows:
+        values = [getattr(row, name) for name in _FIELDS] + [row.other.get(key) for key in extras]
+        writer.writerow(map(_cell, values))
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, dict):
+        value = " ".join(f"{key}={item}" for key, item in value.items())
+    elif isinstance(value, list):
+        value = json.dumps(value)
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    # A spreadsheet would run such a cell as a formula.
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
