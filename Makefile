@@ -1,0 +1,84 @@
+# make ladder     time every stage against cuBLAS (needs an H100)
+# make test       run the tests; those that need an H100 skip without one
+# make gpu-test   run the GPU tests and write reports/gpu-tests.json
+# make lint       ruff, mypy, import-linter and clang-format
+# make format     reformat the Python and the CUDA
+# make docs       regenerate the figures in the README and the lessons
+#
+# Each first sets up .venv, with the CUDA wheels that fit the driver.
+#   PYTHON=/path/to/python   use that interpreter as it is: nothing is installed
+#   ARGS='-k wmma'           more arguments for ladder, test and gpu-test
+
+VENV := .venv
+BASE_PYTHON := python3
+CUDA_EXTRA := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null \
+  | awk -F. '/^[0-9]+\./ && $$1 < 580 { old = 1 } END { print old ? "cu12" : "cu13" }')
+
+ifdef PYTHON
+RUN := $(PYTHON)
+READY := given-python
+LINTERS_READY := given-python
+else
+RUN := $(VENV)/bin/python
+READY := $(VENV)/.ready-$(CUDA_EXTRA)
+LINTERS_READY := $(VENV)/.ready-linters
+endif
+
+CUDA_SOURCES = $(shell find $(wildcard harness stages tests scripts docs) \
+  -name '*.cu' -o -name '*.cuh' | sort)
+CLANG_FORMAT = $(RUN) -c 'from clang_format import clang_format; clang_format()'
+PIP = $(RUN) -m pip --disable-pip-version-check
+
+# $(call require-python,interpreter,variable that chooses another)
+require-python = $(1) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+  echo "Python 3.11 or newer is needed, and $(1) is $$($(1) -V 2>&1 | grep ^Python || echo missing):" \
+       "install one, and name it with $(2)=python3.12" >&2; exit 3; }
+
+.PHONY: ladder test gpu-test lint format docs setup given-python
+
+ladder: $(READY)
+	$(RUN) -m harness ladder --sizes 2048 4096 8192 $(ARGS)
+
+test: $(READY)
+	$(RUN) -m pytest $(ARGS)
+
+gpu-test: $(READY)
+	$(RUN) scripts/gpu_tests.py $(ARGS)
+
+# Every plan is a module named `stage`, so mypy has to take them one at a time.
+lint: $(LINTERS_READY)
+	$(RUN) -m ruff check .
+	$(RUN) -m ruff format --check .
+	$(RUN) -m mypy harness scripts
+	find stages -name stage.py | sort | xargs -r -n 1 $(RUN) -m mypy
+	$(RUN) -c 'from importlinter.cli import lint_imports_command; lint_imports_command()'
+	@echo clang-format --dry-run; $(CLANG_FORMAT) --dry-run --Werror $(CUDA_SOURCES)
+
+format: $(LINTERS_READY)
+	$(RUN) -m ruff check --fix-only .
+	$(RUN) -m ruff format .
+	@echo clang-format -i; $(CLANG_FORMAT) -i $(CUDA_SOURCES)
+
+docs: $(READY)
+	$(RUN) -m harness.report.docs
+
+setup: $(READY)
+
+given-python:
+	@$(call require-python,$(PYTHON),PYTHON)
+
+# The stamp is written last, so a set-up that was cut short runs again. CUDA 13's libraries must go
+# before CUDA 12's come, because the loader prefers them and pip would leave them in place.
+$(VENV)/.ready-$(CUDA_EXTRA): pyproject.toml
+	@rm -f $(VENV)/.ready-*
+	@$(PIP) --version >/dev/null 2>&1 || { \
+	  $(call require-python,$(BASE_PYTHON),BASE_PYTHON); $(BASE_PYTHON) -m venv $(VENV); }
+ifeq ($(CUDA_EXTRA),cu12)
+	@$(PIP) uninstall -qq -y nvidia-cuda-nvrtc nvidia-cuda-runtime nvidia-cuda-crt nvidia-cublas
+endif
+	$(PIP) install -e '.[$(CUDA_EXTRA),sass,test]'
+	@touch $@
+
+$(VENV)/.ready-linters: $(VENV)/.ready-$(CUDA_EXTRA)
+	$(PIP) install -q -e '.[$(CUDA_EXTRA),lint]'
+	@touch $@

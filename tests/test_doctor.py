@@ -1,0 +1,124 @@
+"""The doctor, on this machine and on ones with parts taken away."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from dataclasses import replace
+
+import pytest
+
+from harness.gpu.requirements import driver_cuda_version
+from harness.lab.doctor import PACKAGES, Finding, findings, judge_gpu, judge_gpu_tests
+from harness.spec.device import H100
+
+PRINT_FINDINGS = (
+    "import dataclasses, json; from harness.lab.doctor import findings\n"
+    "print(json.dumps([dataclasses.asdict(finding) for finding in findings()]))"
+)
+RECORD = {
+    "format": 1,
+    "date": "2025-01-02",
+    "gpu": "H100",
+    "sources": "abc",
+    "counts": {"passed": 7, "failed": 0, "skipped": 0},
+}
+
+
+@pytest.fixture(scope="module")
+def here():
+    return {finding.topic: finding for finding in findings()}
+
+
+def elsewhere(*flags, **environment):
+    command = [sys.executable, *flags, "-c", PRINT_FINDINGS]
+    output = subprocess.check_output(command, env=os.environ | environment)
+    return {values["topic"]: Finding(**values) for values in json.loads(output)}
+
+
+def test_all_that_pip_installs_is_in_order(here):
+    installed = ["Python", *PACKAGES, "NVRTC", "CUDA headers", "trial compile", "cuBLASLt"]
+    others = ["driver", "GPU", "ncu", "compute-sanitizer", "cache", "GPU tests"]
+    assert list(here) == installed + others
+    assert [here[topic] for topic in installed if here[topic].state != "ok"] == []
+    assert here["cache"] == Finding("cache", "ok", os.environ["GEMM_STAIRCASE_CACHE"])
+
+
+def test_every_check_runs_and_every_complaint_has_a_remedy(here):
+    for finding in here.values():
+        assert "could not be checked" not in finding.text
+        assert (finding.remedy is None) == (finding.state == "ok")
+
+
+def test_every_dependency_is_checked(pytestconfig):
+    project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text())["project"]
+    names = {re.match(r"[\w-]+", requirement)[0] for requirement in project["dependencies"]}
+    assert names - {"cuda-toolkit"} == set(PACKAGES)  # it has no module: its parts are checked
+
+
+def test_no_driver_is_a_problem(here):
+    if driver_cuda_version() is not None:
+        pytest.skip("this machine has a driver")
+    assert (here["driver"].state, here["GPU"].state) == ("problem", "problem")
+    assert here["driver"].text == "no NVIDIA driver was found"
+    assert "python -m harness build" in here["driver"].remedy
+
+
+def test_with_no_package_at_all_each_is_named(pytestconfig, here):
+    found = elsewhere("-S", PYTHONPATH=str(pytestconfig.rootpath))
+    assert list(found) == list(here)
+    assert {found[name].text for name in PACKAGES} == {"not installed"}
+    for topic in (*PACKAGES, "NVRTC", "trial compile", "cuBLASLt"):
+        assert found[topic].state == "problem"
+        assert "pip install '.[cu13]'" in found[topic].remedy
+
+
+def test_a_broken_package_and_an_unwritable_cache_spoil_nothing_else(tmp_path):
+    (tmp_path / "ml_dtypes.py").write_text("raise SystemError('built for another NumPy')")
+    found = elsewhere(
+        PYTHONPATH=f"{tmp_path}{os.pathsep}{os.environ['PYTHONPATH']}",
+        GEMM_STAIRCASE_CACHE=str(tmp_path / "ml_dtypes.py" / "cache"),
+    )
+    assert found["ml-dtypes"].state == "problem"
+    assert "does not import (SystemError: built for another NumPy)" in found["ml-dtypes"].text
+    assert found["cache"].state == "warning"
+    assert "GEMM_STAIRCASE_CACHE" in found["cache"].remedy
+    assert found["trial compile"].state == "ok"
+
+
+@pytest.mark.parametrize(
+    ("capability", "state", "words"),
+    [
+        ((9, 0), "ok", "sm_90a, 132 SMs"),
+        ((8, 0), "warning", "only stages 01 to 03"),
+        ((10, 0), "warning", "only stages 01 to 03"),
+        ((7, 5), "problem", "older than Ampere"),
+    ],
+)
+def test_a_gpu_is_judged_by_its_generation(capability, state, words):
+    judged, text, _ = judge_gpu(replace(H100, capability=capability))
+    assert judged == state
+    assert words in text
+
+
+@pytest.mark.parametrize(
+    ("contents", "state", "words"),
+    [
+        (RECORD, "ok", "7 passed on 2025-01-02 (H100)"),
+        (RECORD | {"sources": "old"}, "warning", "stale"),
+        (RECORD | {"counts": {"passed": 5, "failed": 2}}, "warning", "2 failed"),
+        (RECORD | {"counts": {"passed": 0, "failed": 0}}, "warning", "0 passed"),
+        (RECORD | {"counts": None}, "warning", "damaged"),
+        ([], "warning", "damaged"),
+        (None, "warning", "missing"),
+    ],
+)
+def test_the_record_of_gpu_tests_is_judged(tmp_path, contents, state, words):
+    path = tmp_path / "gpu-tests.json"
+    if contents is not None:
+        path.write_text(json.dumps(contents))
+    judged, text, _ = judge_gpu_tests(path, "abc")
+    assert judged == state
+    assert words in text

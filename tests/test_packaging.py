@@ -1,0 +1,132 @@
+"""The package as users get it: from a wheel, an sdist or a git URL, and run far from here."""
+
+import os
+import shutil
+import site
+import subprocess
+import sys
+import tarfile
+import zipfile
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from harness.lab import sources
+
+ROOT = Path(__file__).parent.parent
+PRINT_HASHES = (
+    "from harness.lab import sources as s; print(s.kernel_sources_hash(), s.tested_sources_hash())"
+)
+
+needs_hatchling = pytest.mark.skipif(not find_spec("hatchling"), reason="hatchling is missing")
+
+
+def run(*command, cwd):
+    """With nothing in the environment that leads back to the checkout."""
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHONPATH", "GIT_"))}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def built(target, project, folder):
+    run(sys.executable, "-m", "hatchling", "build", "-t", target, "-d", folder, cwd=project)
+    (archive,) = folder.iterdir()
+    return archive
+
+
+def installed(requirement, folder):
+    """The Python of a new environment that borrows this one's packages.
+
+    A folder named in a .pth file has its own .pth files ignored, the editable checkout's included.
+    """
+    run(sys.executable, "-m", "venv", "--without-pip", "env", cwd=folder)
+    (packages,) = folder.glob("env/lib/python*/site-packages")
+    borrowed = [*site.getsitepackages(), site.getusersitepackages()]
+    (packages / "borrowed.pth").write_text("\n".join(borrowed))
+    python = folder / "env" / "bin" / "python"
+    offline = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
+    run(python, "-m", "pip", "install", *offline, "--ignore-installed", requirement, cwd=folder)
+    return python
+
+
+def assert_works(python, folder):
+    where = run(python, "-c", "import harness.stage; print(harness.stage.STAGES)", cwd=folder)
+    assert Path(where.strip()).is_relative_to(folder)
+    assert run(python, "-c", PRINT_HASHES, cwd=folder).split()[0] == sources.kernel_sources_hash()
+    assert "01_naive" in run(python, "-m", "harness", "build", "01", cwd=folder)
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    return built("wheel", ROOT, tmp_path_factory.mktemp("wheel"))
+
+
+@pytest.fixture(scope="module")
+def sdist(tmp_path_factory):
+    return built("sdist", ROOT, tmp_path_factory.mktemp("sdist"))
+
+
+@pytest.fixture
+def unpacked(sdist, tmp_path):
+    with tarfile.open(sdist) as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # from Python 3.11.4
+        archive.extractall(tmp_path / "sdist")
+    (project,) = (tmp_path / "sdist").iterdir()
+    return project
+
+
+@needs_hatchling
+def test_the_wheel_runs_outside_the_checkout(wheel, tmp_path):
+    assert_works(installed(wheel, tmp_path), tmp_path)
+
+
+@needs_hatchling
+def test_a_git_url_runs_outside_the_checkout(unpacked, tmp_path):
+    """From a new repository, so that edits not yet committed are what is tested."""
+    settings = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    for arguments in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):
+        run("git", *settings, *arguments, cwd=unpacked)
+    python = installed(f"git+{unpacked.as_uri()}", tmp_path)
+    shutil.rmtree(unpacked)
+    assert_works(python, tmp_path)
+
+
+@needs_hatchling
+def test_the_sdist_builds_the_same_wheel(wheel, unpacked, tmp_path):
+    rebuilt = built("wheel", unpacked, tmp_path / "wheel")
+    with zipfile.ZipFile(wheel) as first, zipfile.ZipFile(rebuilt) as second:
+        assert first.namelist() == second.namelist()
+        tops = {name.partition("/")[0] for name in first.namelist()}
+    assert {top for top in tops if not top.endswith(".dist-info")} == {"harness"}
+
+
+@needs_hatchling
+def test_each_hash_follows_only_its_own_sources(unpacked):
+    def hashes():
+        return run(sys.executable, "-c", PRINT_HASHES, cwd=unpacked).split()
+
+    before = hashes()
+    for name, changes in {
+        "stages/01_naive/kernel.cu": [True, True],
+        "stages/01_naive/stage.py": [True, True],
+        "harness/include/base.cuh": [True, True],
+        "harness/spec/launch.py": [False, True],
+        "tests/gpu/test_new.py": [False, True],
+        "harness/report/__init__.py": [False, False],
+        "stages/01_naive/README.md": [False, False],
+    }.items():
+        (unpacked / name).parent.mkdir(exist_ok=True)
+        with (unpacked / name).open("a") as file:
+            file.write("\n")
+        after = hashes()
+        assert [old != new for old, new in zip(before, after, strict=True)] == changes, name
+        before = after
+
+
+def test_importing_the_package_loads_nothing_heavy():
+    code = "import sys, harness; print(*sys.modules); print(open('/proc/self/maps').read())"
+    modules, _, libraries = run(sys.executable, "-c", code, cwd=ROOT).partition("\n")
+    assert not {"cuda.bindings.driver", "nvmath", "matplotlib", "torch"} & set(modules.split())
+    assert "libcuda.so" not in libraries
