@@ -40,8 +40,9 @@ class Stage:
         source = self.folder / "kernel.cu"
         return build_kernel(source, device.architecture, problem.defines, self.knobs, self.name)
 
-    def steps(self, problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Step]:
-        """The plan, checked. Raises `Unsupported` where the stage declines."""
+    def steps(self, problem: Problem, device: DeviceSpec) -> list[Step]:
+        """The plan, checked against the kernel. Raises `Unsupported` where the stage declines."""
+        kernel = self.build(problem, device)
         if problem.d.size == 0:
             return []
         plan = self._definitions()["plan"]
@@ -66,7 +67,9 @@ class Stage:
             raise
         except Exception as error:
             path = str(self.folder / "stage.py")
-            lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == path]
+            lines = [
+                f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == path
+            ]
             where = f"{path}, line {lines[-1]}" if lines else path
             raise KernelError(f"{where}: {type(error).__name__}: {error}") from None
 

@@ -20,7 +20,7 @@ def pytest_configure(config):
     """Through the environment, so that workers and child processes inherit both settings."""
     environment = pytest.MonkeyPatch()
     config.add_cleanup(environment.undo)
-    environment.setenv("PYTHONPATH", str(TESTS.parent), prepend=os.pathsep)
+    environment.setenv("PYTHONPATH", f"{TESTS.parent}{os.pathsep}{TESTS}", prepend=os.pathsep)
     if not os.environ.get("GEMM_STAIRCASE_CACHE"):
         folder = tempfile.TemporaryDirectory(prefix="gemm-staircase-")
         config.add_cleanup(folder.cleanup)

@@ -1,4 +1,4 @@
-"""Compiled kernels on disk. An entry that is missing, damaged or unwritable only costs a compile."""
+"""Compiled kernels on disk. A missing, damaged or unwritable entry only costs a compile."""
 
 import contextlib
 import hashlib

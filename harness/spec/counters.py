@@ -46,7 +46,7 @@ class Profile:
             if document["format"] != FORMAT:
                 raise ValueError(f"format {document['format']} needs a newer gemm-staircase")
             ours, baseline = Counters(**document["ours"]), document["baseline"]
-            names = (document[key] for key in ("kernel", "problem", "gpu"))
-            return Profile(*names, ours=ours, baseline=baseline and Counters(**baseline))  # type: ignore[misc]
+            kernel, problem, gpu = (document[key] for key in ("kernel", "problem", "gpu"))
+            return Profile(kernel, problem, gpu, ours, baseline and Counters(**baseline))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"cannot read the profile {path} ({error}): profile again") from None

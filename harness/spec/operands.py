@@ -1,5 +1,6 @@
 """Symbols for device memory. A plan names them, and the harness binds them at launch."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -23,3 +24,8 @@ class Workspace:
 
     bytes: int
     name: str = "workspace"
+
+
+def address_list(places: Mapping[Operand, int], workspace: int) -> list[int]:
+    """What a launch is called with: an address for each operand, then the workspace's."""
+    return [*(places.get(operand, 0) for operand in Operand), workspace]

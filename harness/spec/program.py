@@ -4,10 +4,12 @@ import struct
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from harness.spec.arithmetic import round_up
 from harness.spec.device import DeviceSpec
 from harness.spec.errors import KernelError, Unsupported
 from harness.spec.kernel import Kernel
 from harness.spec.launch import Argument, Launch
+from harness.spec.matrix import BASE_ALIGNMENT
 from harness.spec.operands import Operand, Workspace
 from harness.spec.problem import Problem
 from harness.spec.tensor_map import TensorMap, Tiling
@@ -43,6 +45,20 @@ class Step:
 
 def without_dependent_launch(steps: Iterable[Step]) -> list[Step]:
     return [replace(step, launch=replace(step.launch, dependent=False)) for step in steps]
+
+
+def workspace_layout(steps: Iterable[Step]) -> tuple[dict[str, int], int]:
+    """Where each named workspace starts in one allocation, and that allocation's size."""
+    sizes: dict[str, int] = {}
+    for step in steps:
+        for parameter in step.parameters:
+            if isinstance(parameter, Address) and isinstance(space := parameter.memory, Workspace):
+                sizes[space.name] = max(space.bytes, sizes.get(space.name, 0))
+    offsets, total = {}, 0
+    for name, size in sizes.items():
+        offsets[name] = total
+        total += round_up(size, BASE_ALIGNMENT)
+    return offsets, total
 
 
 def checked_step(launch: Launch, problem: Problem, kernel: Kernel, device: DeviceSpec) -> Step:

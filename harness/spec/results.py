@@ -1,7 +1,6 @@
 """The results file: `{"format": 1, "machine": {...}, "rows": [...]}`."""
 
 import json
-import math
 from dataclasses import MISSING, asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
@@ -169,5 +168,5 @@ def _fits(value: Any, annotation: Any) -> bool:
         return isinstance(value, dict)
     types = get_args(annotation) or (annotation,)
     if type(value) in (int, float):
-        return (float in types or type(value) in types) and 0 <= value < math.inf
+        return (float in types or type(value) in types) and 0 <= value < 2**63
     return type(value) in types

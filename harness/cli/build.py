@@ -1,0 +1,29 @@
+"""`build`."""
+
+import sys
+from argparse import Namespace
+
+from harness.cli.selection import stages_named
+from harness.compiler import nvrtc
+from harness.compiler.build import in_parallel
+from harness.report.build import build_table
+from harness.report.render import print_table
+from harness.spec.device import H100
+from harness.spec.errors import HarnessError
+from harness.spec.kernel import Kernel
+from harness.spec.problem import Problem
+
+
+def build(arguments: Namespace) -> int:
+    stages = [
+        s.with_knobs(dict(arguments.knobs)) for s in stages_named(arguments.stages or ["all"])
+    ]
+    problem = Problem.gemm(4096, 4096, 4096, arguments.dtype)
+    built = in_parallel(lambda stage: stage.build(problem, H100), stages)
+    if kernels := [kernel for kernel in built if isinstance(kernel, Kernel)]:
+        version = ".".join(map(str, nvrtc.version()))
+        print_table(build_table(kernels, f"NVRTC {version}, {H100.architecture}, {problem.dtype}"))
+    errors = [error for error in built if isinstance(error, HarnessError)]
+    for error in errors:
+        print(f"error: {error}", file=sys.stderr)
+    return max((error.exit_status for error in errors), default=0)

@@ -1,0 +1,16 @@
+"""`doctor`. It prints plain text, because it must work when rich is what is missing."""
+
+from argparse import Namespace
+
+from harness.lab.doctor import findings
+from harness.spec.errors import MachineError
+
+
+def doctor(arguments: Namespace) -> int:
+    found = findings()
+    width = max(len(finding.topic) for finding in found)
+    for finding in found:
+        print(f"{finding.state:<7}  {finding.topic:<{width}}  {finding.text}")
+        if finding.remedy:
+            print(f"{'':<7}  {'':<{width}}  -> {finding.remedy}")
+    return MachineError.exit_status if any(f.state == "problem" for f in found) else 0

@@ -1,0 +1,108 @@
+"""Every command and flag."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+from harness.cli import values
+
+_STAGE = "4, 04, tma, 04_tma, or the path of a stage's folder"
+
+
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="python -m harness",
+        description="Hopper GEMM kernels from naive to cuBLAS: check, time and profile them.",
+        epilog="Exit status: 0 done; 1 a kernel is wrong, hung or did not compile; "
+        "2 bad usage or input; 3 this machine cannot do it.",
+        allow_abbrev=False,
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, handler: str, summary: str) -> ArgumentParser:
+        # No abbreviations: a flag added later would break the scripts that relied on one.
+        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        sub.set_defaults(handler=handler)
+        return sub
+
+    _run(command("run", "measure.run", "check and time one stage"))
+    _ladder(command("ladder", "measure.ladder", "check and time the stages against cuBLAS"))
+    _profile(command("profile", "profile.profile", "Nsight Compute's counters, beside cuBLAS's"))
+    _build(command("build", "build.build", "compile only: registers, spills, notes (no GPU)"))
+    _report(command("report", "report.report", "redraw a results file's tables and plots (no GPU)"))
+    command("doctor", "doctor.doctor", "what is installed, what is wrong, and how to mend it")
+    return parser
+
+
+def _run(parser: ArgumentParser) -> None:
+    parser.add_argument("what", choices=["stage"])
+    parser.add_argument("stage", help=_STAGE)
+    _one_problem(parser)
+    _knobs(parser)
+    _regime(parser)
+
+
+def _ladder(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--sizes", type=values.size, nargs="+", metavar="N", help="default: 2048 4096 8192"
+    )
+    parser.add_argument("--shapes", type=values.shape, nargs="+", metavar="MxNxK")
+    parser.add_argument("--stages", nargs="+", metavar="STAGE", help=f"each is {_STAGE}")
+    _dtype(parser)
+    _regime(parser)
+    _output(parser)
+
+
+def _profile(parser: ArgumentParser) -> None:
+    parser.add_argument("what", choices=["stage"])
+    parser.add_argument("stages", nargs="+", metavar="stage", help=f"{_STAGE}; or all")
+    _one_problem(parser)
+    _knobs(parser)
+    _output(parser)
+
+
+def _build(parser: ArgumentParser) -> None:
+    parser.add_argument("stages", nargs="*", metavar="STAGE", help=f"{_STAGE}; default: all")
+    _dtype(parser)
+    _knobs(parser)
+
+
+def _report(parser: ArgumentParser) -> None:
+    parser.add_argument("results", type=Path, metavar="RESULTS.json")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: beside the file")
+
+
+def _one_problem(parser: ArgumentParser) -> None:
+    extent = parser.add_mutually_exclusive_group()
+    extent.add_argument("--size", type=values.size, metavar="N", help="M = N = K; default: 4096")
+    extent.add_argument("--shape", type=values.shape, metavar="MxNxK")
+    _dtype(parser)
+
+
+def _dtype(parser: ArgumentParser) -> None:
+    parser.add_argument("--dtype", choices=["fp16", "bf16"], default="fp16")
+
+
+def _knobs(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        dest="knobs",
+        type=values.knob,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KNOB=V",
+        help="override a KNOB of the kernel",
+    )
+
+
+def _regime(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--sustained", action="store_true", help="time at the power cap, not in bursts"
+    )
+
+
+def _output(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder in results/")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="allow replacing files in reports/"
+    )

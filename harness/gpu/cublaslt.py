@@ -1,0 +1,170 @@
+"""cuBLASLt, asked for a row-major product.
+
+It works in column order, where our D is its D transposed. So it computes `B @ A.T`: our B is its
+first operand and our A its second, and its bias, one value a row, has our length N.
+"""
+
+import ctypes
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from nvmath.bindings import cublasLt as lt  # noqa: N813
+
+from harness.gpu.device import Device
+from harness.spec.errors import MachineError, Unsupported
+from harness.spec.matrix import Matrix
+from harness.spec.operands import BIAS, A, B, C, D
+from harness.spec.problem import Problem
+
+WORKSPACE_BYTES = 32 << 20  # the default of 0 would cripple the baseline
+CANDIDATES = 16
+
+_DATA_TYPES = {"fp32": 0, "fp16": 2, "bf16": 14}
+_COMPUTE_32F, _COMPUTE_32F_PEDANTIC = 68, 69
+_NOT_SUPPORTED = 15
+_EPILOGUES = {
+    "none": lt.Epilogue.DEFAULT,
+    "bias": lt.Epilogue.BIAS,
+    "relu": lt.Epilogue.RELU,
+    "gelu": lt.Epilogue.GELU,
+    "bias_relu": lt.Epilogue.RELU_BIAS,
+    "bias_gelu": lt.Epilogue.GELU_BIAS,
+}
+
+
+@cache
+def version() -> str:
+    try:
+        number = lt.get_version()
+    except RuntimeError as error:
+        raise MachineError(
+            f"cuBLASLt did not load ({str(error).splitlines()[0]}): run `python -m harness doctor`"
+        ) from None
+    return f"{number // 10000}.{number // 100 % 100}.{number % 100}"
+
+
+@cache
+def handle(device: Device) -> int:
+    version()
+    with device.current():
+        return lt.create()
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    opaque: bytes  # valid for one version of cuBLASLt
+    workspace_bytes: int
+    waves: float
+
+    @staticmethod
+    def from_result(result: Any) -> "Algorithm":
+        opaque = result["algo"].tobytes()
+        return Algorithm(opaque, int(result["workspace_size"]), float(result["waves_count"]))
+
+
+class Matmul:
+    """cuBLASLt's description of one problem. Raises `Unsupported` for one that it cannot state."""
+
+    def __init__(self, problem: Problem, device: Device, tensor_cores: bool = True) -> None:
+        _require_expressible(problem)
+        self.problem, self.handle = problem, handle(device)
+        self.compute_type = _COMPUTE_32F if tensor_cores else _COMPUTE_32F_PEDANTIC
+        self.description = lt.matmul_desc_create(self.compute_type, _DATA_TYPES["fp32"])
+        self._free_later(lt.matmul_desc_destroy, self.description)
+        self._set("TRANSA", ctypes.c_int32(problem.b.is_row_major))
+        self._set("TRANSB", ctypes.c_int32(not problem.a.is_row_major))
+        self._set("EPILOGUE", ctypes.c_uint32(_EPILOGUES[problem.epilogue]))
+        if problem.bias:
+            # Left undeclared, a bias of another type is read as the output's, with no error.
+            self._set("BIAS_DATA_TYPE", ctypes.c_int32(_DATA_TYPES[problem.bias.dtype.name]))
+            # The heuristic takes the bias's alignment from this pointer, and reads nothing.
+            self._set("BIAS_POINTER", ctypes.c_uint64(256 + problem.bias.offset))
+        self.matrices = (problem.b, problem.a, problem.c or problem.d, problem.d)
+        self.data_types = [_DATA_TYPES[matrix.dtype.name] for matrix in self.matrices]
+        self.layouts = [self._layout(matrix) for matrix in self.matrices]
+        self._scalars = (ctypes.c_float * 2)(problem.alpha, problem.beta if problem.c else 0)
+        self._lock = threading.Lock()  # the bias's address is part of the shared description
+
+    def candidates(self, count: int = CANDIDATES, exact_sums: bool = False) -> list["Call"]:
+        """The heuristic's picks, best first. `exact_sums` rules out split-K in 16 bits."""
+        wishes: dict[str, Any] = {"MAX_WORKSPACE_BYTES": ctypes.c_uint64(WORKSPACE_BYTES)}
+        for letter, matrix in zip("ABCD", self.matrices, strict=True):
+            wishes[f"MIN_ALIGNMENT_{letter}_BYTES"] = ctypes.c_uint32(matrix.alignment)
+        if exact_sums:
+            wishes["REDUCTION_SCHEME_MASK"] = ctypes.c_uint32(lt.ReductionScheme.COMPUTE_TYPE)
+        results, found = np.zeros(count, lt.matmul_heuristic_result_dtype), ctypes.c_int32()
+        preference = lt.matmul_preference_create()
+        try:
+            for name, value in wishes.items():
+                attribute = lt.MatmulPreferenceAttribute[name]
+                lt.matmul_preference_set_attribute(preference, attribute, *by_address(value))
+            lt.matmul_algo_get_heuristic(
+                self.handle, self.description, *self.layouts, preference,
+                count, results.ctypes.data, ctypes.addressof(found),
+            )  # fmt: skip
+        except lt.cuBLASLtError as error:
+            if error.status != _NOT_SUPPORTED:
+                raise
+        finally:
+            lt.matmul_preference_destroy(preference)
+        usable = [result for result in results[: found.value] if result["state"] == 0]
+        if not usable:
+            raise Unsupported(f"cuBLASLt has no kernel for {self.problem}")
+        return [Call(self, Algorithm.from_result(result)) for result in usable]
+
+    def run(self, algorithm: int, workspace_bytes: int, at: Sequence[int], stream: int) -> None:
+        scalars, (b, a, c, d) = ctypes.addressof(self._scalars), self.layouts
+        with self._lock:
+            if self.problem.bias:
+                self._set("BIAS_POINTER", ctypes.c_uint64(at[BIAS]))
+            lt.matmul(
+                self.handle, self.description, scalars, at[B], b, at[A], a,
+                scalars + 4, at[C if self.problem.c else D], c, at[D], d,
+                algorithm, at[-1], workspace_bytes, stream,
+            )  # fmt: skip
+
+    def _set(self, name: str, value: Any) -> None:
+        attribute = lt.MatmulDescAttribute[name]
+        lt.matmul_desc_set_attribute(self.description, attribute, *by_address(value))
+
+    def _layout(self, matrix: Matrix) -> int:
+        shape = (matrix.cols, matrix.rows) if matrix.is_row_major else (matrix.rows, matrix.cols)
+        layout = lt.matrix_layout_create(_DATA_TYPES[matrix.dtype.name], *shape, matrix.pitch)
+        self._free_later(lt.matrix_layout_destroy, layout)
+        return layout
+
+    def _free_later(self, destroy: Callable[[int], None], pointer: int) -> None:
+        weakref.finalize(self, destroy, pointer).atexit = False
+
+
+class Call:
+    """One algorithm on one problem: a `Runnable`."""
+
+    def __init__(self, matmul: Matmul, algorithm: Algorithm) -> None:
+        self.matmul, self.algorithm = matmul, algorithm
+        self.workspace_bytes = algorithm.workspace_bytes
+        self._opaque = (ctypes.c_uint64 * 8).from_buffer_copy(algorithm.opaque)
+        self.address = ctypes.addressof(self._opaque)
+
+    def __call__(self, addresses: Sequence[int], stream: int) -> None:
+        self.matmul.run(self.address, self.workspace_bytes, addresses, stream)
+
+
+def by_address(value: Any) -> tuple[int, int]:
+    return ctypes.addressof(value), ctypes.sizeof(value)
+
+
+def _require_expressible(problem: Problem) -> None:
+    if 0 in (problem.m, problem.n, problem.k):
+        raise Unsupported("cuBLASLt takes no empty problem")
+    if problem.epilogue not in _EPILOGUES:
+        raise Unsupported(f"cuBLASLt has no {problem.activation} epilogue")
+    if not all(m.is_row_major or m.is_column_major for m in (problem.a, problem.b)):
+        raise Unsupported("cuBLASLt needs the rows or the columns of A and B to be contiguous")
+    if not all(m.is_row_major for m in (problem.d, problem.c, problem.bias) if m):
+        raise Unsupported("cuBLASLt needs the rows of C, D and the bias to be contiguous")

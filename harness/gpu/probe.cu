@@ -1,0 +1,2 @@
+// The occupancy API needs a kernel to ask about.
+extern "C" __global__ void probe() {}

@@ -1,0 +1,64 @@
+"""How wrong a right result may be. docs/measuring.md gives the reasoning."""
+
+import ctypes
+import math
+from dataclasses import dataclass
+
+from harness.spec.problem import ACTIVATIONS, Problem
+
+_FP32_ULP = 2.0**-23  # tensor cores truncate, so an addition can lose a whole unit
+_TAIL = 4  # standard deviations that a running sum is taken to reach
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Standard normal values times `scale`, or small integers."""
+
+    seed: int
+    integers: bool = False
+    scale: float = 1.0
+
+    def __str__(self) -> str:
+        return "small-integer inputs" if self.integers else "random normal inputs"
+
+
+class Bound(ctypes.Structure):
+    """Mirrors `Bound` in judge.cuh."""
+
+    _fields_ = (
+        ("alpha", ctypes.c_double),
+        ("beta", ctypes.c_double),
+        ("sum_absolute", ctypes.c_double),
+        ("sum_relative", ctypes.c_double),
+        ("epilogue_relative", ctypes.c_double),
+        ("smallest", ctypes.c_double),
+        ("mantissa_bits", ctypes.c_int),
+        ("activation", ctypes.c_int),
+    )
+
+
+def bound_for(problem: Problem, inputs: Inputs) -> Bound:
+    exact_sum = inputs.integers or problem.k == 0
+    # The kernel and the reference each add once for every 16 of K; 8 more cover short K.
+    relative = 0 if exact_sum else (2 * problem.k / 16 + 8) * _FP32_ULP
+    running_sum = _TAIL * math.sqrt(problem.k) * inputs.scale**2
+    output = problem.d.dtype
+    return Bound(
+        alpha=problem.alpha,
+        beta=problem.beta if problem.c else 0,
+        sum_absolute=relative * running_sum,
+        sum_relative=relative,
+        epilogue_relative=_epilogue_error(problem, inputs),
+        smallest=output.smallest,
+        mantissa_bits=output.mantissa_bits,
+        activation=(None, *ACTIVATIONS).index(problem.activation),
+    )
+
+
+def _epilogue_error(problem: Problem, inputs: Inputs) -> float:
+    if problem.activation in ("gelu", "silu"):
+        return 16 * _FP32_ULP  # the hardware's exponential and reciprocal
+    quarters = all((4 * factor) % 1 == 0 for factor in (problem.alpha, problem.beta))
+    if problem.op != "gemm" or (inputs.integers and quarters):
+        return 0
+    return 4 * _FP32_ULP

@@ -1,0 +1,92 @@
+"""Runs a kernel once, and compares every element of its output with the reference."""
+
+from dataclasses import dataclass, replace
+
+from harness.gpu.launcher import Runnable
+from harness.lab.check.bound import Inputs, bound_for
+from harness.lab.check.guarded import Guarded
+from harness.lab.check.kernels import ERASED, Compare, LabKernels, Tally, View, view_of
+from harness.lab.check.reference import Reference
+from harness.spec.arithmetic import ceil_div
+from harness.spec.dtypes import FP32
+from harness.spec.matrix import Matrix
+from harness.spec.operands import BIAS, C, D, address_list
+from harness.spec.problem import Problem
+
+
+@dataclass(frozen=True)
+class Verdict:
+    fault: str | None  # what is wrong, or None
+    error: float = 0.0  # the worst element's share of its bound
+
+
+class Checker:
+    """One problem's arrays. `load` inputs into them, then `check` any number of kernels."""
+
+    def __init__(self, problem: Problem, kernels: LabKernels) -> None:
+        self.problem, self._kernels = problem, kernels
+        self.arrays = {
+            operand: Guarded(matrix, kernels.stream) for operand, matrix in problem.operands.items()
+        }
+        self._reference = Reference(problem, kernels)
+
+    def load(self, inputs: Inputs) -> None:
+        self._inputs, self._checksums = inputs, {}
+        for operand, array in self.arrays.items():
+            if operand != D:
+                array.buffer.fill(ERASED, self._kernels.stream)
+                self._kernels.fill(array.view, inputs, operand)
+                self._checksums[operand] = self._kernels.checksum(array.buffer)
+        self._reference.compute(inputs)
+
+    def addresses(self, workspace: int = 0) -> list[int]:
+        places = {operand: array.address for operand, array in self.arrays.items()}
+        return address_list(places, workspace)
+
+    def check(self, runnable: Runnable) -> Verdict:
+        stream = self._kernels.stream
+        words = ceil_div(runnable.workspace_bytes, FP32.size)
+        workspace = Guarded(Matrix.dense(1, words, FP32), stream)
+        self.arrays[D].buffer.fill(ERASED, stream)
+        runnable(self.addresses(workspace.address), stream.handle)
+        verdict = self.judge_output()
+        if verdict.fault is None and self._wrote_outside(workspace):
+            return Verdict("it wrote outside its workspace")
+        return verdict
+
+    def judge_output(self) -> Verdict:
+        """Judges whatever is in D now, and leaves D erased if it was right."""
+        for operand, checksum in self._checksums.items():
+            if self._kernels.checksum(self.arrays[operand].buffer) != checksum:
+                self.load(self._inputs)  # the next kernel deserves whole inputs
+                return Verdict(f"it wrote to its input {operand.name}")
+        job = self._comparison()
+        tally = self._kernels.compare(job)
+        if tally.bad:
+            return Verdict(self._describe(self._kernels.compare(job, explain=tally.first_bad)))
+        if self._wrote_outside(self.arrays[D]):
+            return Verdict("it wrote outside D, in the padding or the guard bytes round it")
+        return Verdict(None, tally.worst_share)
+
+    def _comparison(self) -> Compare:
+        problem = self.problem
+        c, bias = self.arrays[C].view if problem.c else View(), View()
+        if problem.bias:
+            every_row = replace(problem.bias, rows=problem.m, row_stride=0)
+            bias = view_of(every_row, self.arrays[BIAS].address)
+        bound = bound_for(problem, self._inputs)
+        return Compare(self.arrays[D].view, self._reference.view, c, bias, bound)
+
+    def _wrote_outside(self, array: Guarded) -> bool:
+        self._kernels.erase(array.view)
+        return self._kernels.checksum(array.buffer) != 0
+
+    def _describe(self, tally: Tally) -> str:
+        row, col = divmod(tally.first_bad, self.problem.d.cols)
+        unwritten = f" ({tally.not_a_number:,} NaN or never written)" if tally.not_a_number else ""
+        return (
+            f"{tally.bad:,} of {self.problem.d.size:,} elements are wrong on {self._inputs}"
+            f"{unwritten}, within rows {tally.first_row} to {tally.last_row} and columns "
+            f"{tally.first_col} to {tally.last_col}; D[{row}, {col}] is {tally.got:.6g}, and "
+            f"should be {tally.want:.6g} +- {tally.allowed:.2g}"
+        )

@@ -1,0 +1,125 @@
+// The lab's own kernels. Each takes one struct, mirrored in kernels.py, and strides over its work.
+#include "judge.cuh"
+#include "ptx/convert.cuh"
+
+enum class Type : int { fp16, bf16, fp32 };
+
+template <class Visit>
+__forceinline__ auto with_type(Type type, Visit visit) {
+  if (type == Type::fp16) return visit(fp16{});
+  if (type == Type::bf16) return visit(bf16{});
+  return visit(fp32{});
+}
+
+struct View {
+  void* data;
+  int64_t rows, cols, row_stride, col_stride;
+  Type type;
+
+  template <class T>
+  __forceinline__ T& at(int64_t index) const {
+    return static_cast<T*>(data)[index / cols * row_stride + index % cols * col_stride];
+  }
+  __forceinline__ float read(int64_t index) const {
+    if (!data) return 0;
+    return with_type(type, [&]<class T>(T) { return ptx::to_float(at<T>(index)); });
+  }
+};
+
+template <class Visit>
+__forceinline__ void for_each(int64_t count, Visit visit) {
+  const int64_t threads = int64_t(gridDim.x) * blockDim.x;
+  for (int64_t i = int64_t(blockIdx.x) * blockDim.x + threadIdx.x; i < count; i += threads) visit(i);
+}
+
+// The finaliser of SplitMix64.
+__forceinline__ uint64_t mixed(uint64_t x) {
+  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+  x = (x ^ x >> 27) * 0x94d049bb133111eb;
+  return x ^ x >> 31;
+}
+
+struct Fill {
+  View view;
+  uint64_t seed;
+  float scale;
+  int integers;  // if not 0, the values are the whole numbers from -integers to integers
+};
+
+// A value depends on the seed and the element's coordinates alone, so views of any layout agree.
+extern "C" __global__ void fill(Fill job) {
+  for_each(job.view.rows * job.view.cols, [&](int64_t i) {
+    const uint64_t bits = mixed(mixed(job.seed) + 0x9e3779b97f4a7c15 * i);
+    const float u = ((bits >> 40) + 1) * 0x1p-24f, v = (bits & 0xffffff) * 0x1p-24f;
+    const float value = job.integers ? int(uint32_t(bits) % (2 * job.integers + 1)) - job.integers
+                                     : job.scale * sqrtf(-2 * logf(u)) * cospif(2 * v);
+    with_type(job.view.type, [&]<class T>(T) { job.view.at<T>(i) = ptx::from_float<T>(value); });
+  });
+}
+
+// Sets the view's elements to the byte that surrounds them.
+extern "C" __global__ void erase(View view) {
+  for_each(view.rows * view.cols, [&](int64_t i) {
+    with_type(view.type, [&]<class T>(T) { memset(&view.at<T>(i), 0xff, sizeof(T)); });
+  });
+}
+
+struct Scan {
+  const uint64_t* words;
+  int64_t count;
+  uint64_t* checksum;
+};
+
+// Erased words add nothing, so memory that nobody wrote has a checksum of 0.
+extern "C" __global__ void checksum(Scan job) {
+  uint64_t sum = 0;
+  for_each(job.count, [&](int64_t i) {
+    if (~job.words[i]) sum += mixed(job.words[i] + mixed(i));
+  });
+  if (sum) atomicAdd(job.checksum, sum);
+}
+
+struct Tally {
+  uint64_t bad, not_a_number, first_bad;
+  int first_row, last_row, first_col, last_col;  // the box round the bad elements
+  float worst_share, got, want, allowed;         // the last three at `Compare::explain`
+};
+
+struct Compare {
+  View got, sum, c, bias;
+  Bound bound;
+  Tally* tally;
+  int64_t explain;
+};
+
+extern "C" __global__ void compare(Compare job) {
+  Tally& all = *job.tally;
+  Tally own{0, 0, ~0ull, 0x7fffffff, -1, 0x7fffffff, -1, 0};
+  for_each(job.got.rows * job.got.cols, [&](int64_t i) {
+    const float got = job.got.read(i);
+    const Judgement seen = judge(got, job.sum.read(i), job.c.read(i), job.bias.read(i), job.bound);
+    if (i == job.explain) all.got = got, all.want = seen.want, all.allowed = seen.allowed;
+    own.worst_share = fmaxf(own.worst_share, seen.share);
+    if (!seen.bad) return;
+    const int row = i / job.got.cols, col = i % job.got.cols;
+    ++own.bad, own.not_a_number += got != got, own.first_bad = smaller<uint64_t>(own.first_bad, i);
+    own.first_row = smaller(own.first_row, row), own.last_row = larger(own.last_row, row);
+    own.first_col = smaller(own.first_col, col), own.last_col = larger(own.last_col, col);
+  });
+  // Floats that are not negative order as their bits do.
+  if (own.worst_share > 0) atomicMax((int*)&all.worst_share, __float_as_int(own.worst_share));
+  if (!own.bad) return;
+  atomicAdd(&all.bad, own.bad), atomicAdd(&all.not_a_number, own.not_a_number);
+  atomicMin(&all.first_bad, own.first_bad);
+  atomicMin(&all.first_row, own.first_row), atomicMax(&all.last_row, own.last_row);
+  atomicMin(&all.first_col, own.first_col), atomicMax(&all.last_col, own.last_col);
+}
+
+struct Pause {
+  int64_t cycles;
+};
+
+extern "C" __global__ void pause(Pause job) {
+  for (const int64_t start = clock64(); clock64() - start < job.cycles;) {
+  }
+}

@@ -1,0 +1,104 @@
+"""Calls the lab's own kernels. The structs mirror those in kernels.cu."""
+
+import ctypes
+from ctypes import Structure, c_float, c_int, c_int64, c_uint64
+from functools import cache
+from pathlib import Path
+
+from harness.compiler.build import build_kernel
+from harness.gpu.device import Device
+from harness.gpu.launcher import launch_with_struct
+from harness.gpu.memory import Buffer
+from harness.gpu.stream import Stream
+from harness.lab.check.bound import Bound, Inputs
+from harness.spec.dtypes import DTYPES
+from harness.spec.matrix import Matrix
+
+SOURCE = Path(__file__).with_name("kernels.cu")
+ERASED = 0xFF  # NaN in every element type
+_LARGEST_INTEGER = 4
+
+
+class View(Structure):
+    _fields_ = (
+        ("data", c_uint64),
+        *((name, c_int64) for name in ("rows", "cols", "row_stride", "col_stride")),
+        ("type", c_int),
+    )
+
+
+def view_of(matrix: Matrix, address: int) -> View:
+    strides, kind = (matrix.row_stride, matrix.col_stride), list(DTYPES).index(matrix.dtype.name)
+    return View(address, matrix.rows, matrix.cols, *strides, kind)
+
+
+class Fill(Structure):
+    _fields_ = (("view", View), ("seed", c_uint64), ("scale", c_float), ("integers", c_int))
+
+
+class Scan(Structure):
+    _fields_ = (("words", c_uint64), ("count", c_int64), ("checksum", c_uint64))
+
+
+class Tally(Structure):
+    _fields_ = (
+        *((name, c_uint64) for name in ("bad", "not_a_number", "first_bad")),
+        *((name, c_int) for name in ("first_row", "last_row", "first_col", "last_col")),
+        *((name, c_float) for name in ("worst_share", "got", "want", "allowed")),
+    )
+
+
+class Compare(Structure):
+    _fields_ = (
+        *((name, View) for name in ("got", "sum", "c", "bias")),
+        ("bound", Bound),
+        ("tally", c_uint64),
+        ("explain", c_int64),
+    )
+
+
+class Pause(Structure):
+    _fields_ = (("cycles", c_int64),)
+
+
+ARGUMENTS = {"fill": Fill, "erase": View, "checksum": Scan, "compare": Compare, "pause": Pause}
+
+
+class LabKernels:
+    """They all run on one stream, which is also the one that the lab checks and times on."""
+
+    def __init__(self, device: Device) -> None:
+        self.device, self.stream = device, Stream()
+        kernel = build_kernel(SOURCE, device.spec.architecture)
+        self._functions = {name: device.function(kernel, name) for name in ARGUMENTS}
+        self._answer = Buffer(ctypes.sizeof(Tally))
+
+    def fill(self, view: View, inputs: Inputs, salt: int) -> None:
+        integers = _LARGEST_INTEGER if inputs.integers else 0
+        self._launch("fill", Fill(view, inputs.seed << 8 | salt, inputs.scale, integers))
+
+    def erase(self, view: View) -> None:
+        self._launch("erase", view)
+
+    def checksum(self, buffer: Buffer) -> int:
+        self._answer.fill(0, self.stream)
+        self._launch("checksum", Scan(buffer.address, buffer.size // 8, self._answer.address))
+        return int.from_bytes(self._answer.read(self.stream)[:8], "little")
+
+    def compare(self, job: Compare, explain: int = -1) -> Tally:
+        self._answer.write(bytes(Tally(0, 0, 2**64 - 1, 2**31 - 1, -1, 2**31 - 1, -1)), self.stream)
+        job.tally, job.explain = self._answer.address, explain
+        self._launch("compare", job)
+        return Tally.from_buffer_copy(self._answer.read(self.stream))
+
+    def pause(self, cycles: int) -> None:
+        launch_with_struct(self._functions["pause"], 1, 1, Pause(cycles), self.stream.handle)
+
+    def _launch(self, name: str, argument: Structure) -> None:
+        grid = 8 * self.device.spec.sms
+        launch_with_struct(self._functions[name], grid, 256, argument, self.stream.handle)
+
+
+@cache
+def lab_kernels(device: Device) -> LabKernels:
+    return LabKernels(device)

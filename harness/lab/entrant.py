@@ -1,0 +1,52 @@
+"""What the lab can check and time: a stage, or anything that plans like one."""
+
+import os
+from collections.abc import Mapping
+from typing import Protocol
+
+from harness.spec.device import DeviceSpec
+from harness.spec.errors import InputError
+from harness.spec.problem import Problem
+from harness.spec.program import Step
+from harness.spec.results import Row
+
+_SLOWEST_FLOPS, _SLOWEST_BYTES_A_SECOND = 2e11, 5e9  # well under a naive kernel's
+
+
+class Entrant(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def knobs(self) -> Mapping[str, int]: ...
+    @property
+    def needs_hopper(self) -> bool: ...
+
+    def steps(self, problem: Problem, device: DeviceSpec) -> list[Step]:
+        """Compiles and plans. Raises `Unsupported` to decline."""
+
+
+def row_for(entrant: Entrant, problem: Problem, status: str, detail: str | None = None) -> Row:
+    return Row(
+        entrant.name, problem.m, problem.n, problem.k, problem.dtype.name, problem.epilogue, status,
+        op=problem.op, detail=detail, knobs=dict(entrant.knobs),
+    )  # fmt: skip
+
+
+def time_limit(problem: Problem) -> float:
+    """The seconds after which a launch, or a sample, counts as hung."""
+    chosen = os.environ.get("GEMM_STAIRCASE_TIME_LIMIT")
+    if chosen is None:
+        return 5 + problem.flops / _SLOWEST_FLOPS + problem.bytes_moved / _SLOWEST_BYTES_A_SECOND
+    if not chosen.replace(".", "", 1).isdecimal() or not float(chosen):
+        raise InputError(f"GEMM_STAIRCASE_TIME_LIMIT is {chosen!r}: set it to a number of seconds")
+    return float(chosen)
+
+
+def require_room(problem: Problem, memory_bytes: int, holder: str) -> None:
+    """The lab holds the operands twice, to check and to time, and a reference beside them."""
+    needed = 3 * problem.bytes_moved + (2 * problem.d.size if problem.op == "gemm" else 0)
+    if needed > memory_bytes:
+        raise InputError(
+            f"{problem} needs about {needed / 2**30:,.0f} GiB of GPU memory to check and time, "
+            f"which is more than {holder} has: use a smaller size"
+        )

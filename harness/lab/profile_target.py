@@ -1,0 +1,45 @@
+"""The process that Nsight Compute watches: one launch of each entrant, then one of cuBLAS."""
+
+import pickle
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.gpu.cublaslt import Matmul
+from harness.gpu.device import current_device
+from harness.gpu.launcher import Launcher, Runnable
+from harness.gpu.profiler import profiled
+from harness.lab.check.kernels import lab_kernels
+from harness.lab.entrant import Entrant, require_room
+from harness.lab.rotation import Rotation
+from harness.spec.errors import HarnessError, MachineError
+from harness.spec.problem import Problem
+
+
+def main(letter: str) -> None:
+    answer: object
+    try:
+        answer = _launch(*pickle.loads(Path(letter).read_bytes()))
+    except HarnessError as error:
+        answer = error
+    Path(letter).write_bytes(pickle.dumps(answer))
+
+
+def _launch(entrants: Sequence[Entrant], problem: Problem) -> tuple[str, list[int]]:
+    device = current_device()
+    require_room(problem, device.memory_bytes, f"the {device.name}")
+    for entrant in entrants:
+        if entrant.needs_hopper and not device.spec.is_hopper:
+            raise MachineError(f"{entrant.name} needs Hopper, and this is an {device.name}")
+    plans = [entrant.steps(problem, device.spec) for entrant in entrants]
+    runners: list[Runnable] = [Launcher(steps, device) for steps in plans]
+    if problem.op == "gemm":
+        runners.append(Matmul(problem, device).candidates(1)[0])
+    kernels = lab_kernels(device)
+    rotation = Rotation(problem, kernels)
+    rotation.reserve_workspace(max(runner.workspace_bytes for runner in runners))
+    kernels.stream.synchronize()
+    with profiled():
+        for runner in runners:
+            runner(rotation.addresses(0), kernels.stream.handle)
+        kernels.stream.synchronize()
+    return device.name, [len(steps) for steps in plans]

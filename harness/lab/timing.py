@@ -1,0 +1,102 @@
+"""The one timer. docs/measuring.md gives the reasons for its numbers."""
+
+import random
+import time
+from collections.abc import Callable, Mapping
+from typing import Generic, TypeVar
+
+from harness.gpu.launcher import Runnable
+from harness.gpu.stream import Event, Graph
+from harness.lab.check.kernels import LabKernels
+from harness.lab.rotation import Rotation
+from harness.spec.arithmetic import ceil_div
+
+BURST_ROUNDS, SUSTAINED_ROUNDS = 11, 3
+_SAMPLE_US, _REST_FACTOR, _LONGEST_REST_US = 1500, 8, 100_000
+_SETTLE_US, _BLOCK_US = 400_000, 1_500_000
+_SLOW_US, _SLOW_LAUNCHES = 50_000, 3
+_HEAD_START_CYCLES = 200_000  # lets the host queue the graph before the first event fires
+
+Name = TypeVar("Name")
+
+
+class _Sampler:
+    """A graph of enough launches of one entrant to fill a sample."""
+
+    def __init__(self, runnable: Runnable, rotation: Rotation, kernels: LabKernels) -> None:
+        self._runnable, self._rotation, self._kernels = runnable, rotation, kernels
+        self._start, self._end = Event(), Event()
+        self._capture(1)
+        self.estimate = self._replay()
+        self.is_slow = self.estimate > _SLOW_US
+        for _ in range(2):  # one launch alone overstates a short kernel, so look again
+            launches = max(1, round(_SAMPLE_US / max(self.estimate, 1)))
+            if launches >= rotation.sets:  # whole laps, so a replay does not start on a warm set
+                launches = round(launches / rotation.sets) * rotation.sets
+            if abs(launches - self._launches) > self._launches / 5:
+                self._capture(launches)
+                self.estimate = self._replay()
+
+    def burst(self) -> float:
+        if self._launches < self._rotation.sets and not self.is_slow:
+            self._rotation.evict()
+        microseconds = self._replay()
+        time.sleep(min(_REST_FACTOR * microseconds * self._launches, _LONGEST_REST_US) / 1e6)
+        return microseconds
+
+    def sustained(self) -> float:
+        graph_us = max(1, int(self.estimate * self._launches))
+        for _ in range(ceil_div(_SETTLE_US, graph_us)):
+            self._graph.replay()
+        return self._timed(ceil_div(_BLOCK_US, graph_us))
+
+    def _capture(self, launches: int) -> None:
+        def enqueue() -> None:
+            for launch in range(launches):
+                self._runnable(self._rotation.addresses(launch), self._kernels.stream.handle)
+
+        self._launches, self._graph = launches, Graph(self._kernels.stream, enqueue)
+
+    def _replay(self) -> float:
+        self._kernels.pause(_HEAD_START_CYCLES)
+        return self._timed(1)
+
+    def _timed(self, replays: int) -> float:
+        self._start.record(self._kernels.stream)
+        for _ in range(replays):
+            self._graph.replay()
+        self._end.record(self._kernels.stream)
+        return self._end.microseconds_since(self._start) / (replays * self._launches)
+
+
+class Race(Generic[Name]):
+    """Entrants that are timed against each other. `announce` hears whose turn it is."""
+
+    def __init__(
+        self,
+        entrants: Mapping[Name, Runnable],
+        rotation: Rotation,
+        kernels: LabKernels,
+        announce: Callable[[Name], None] = lambda _: None,
+    ) -> None:
+        rotation.reserve_workspace(max(entrant.workspace_bytes for entrant in entrants.values()))
+        self._announce, self._samplers = announce, {}
+        for name, runnable in entrants.items():
+            announce(name)
+            self._samplers[name] = _Sampler(runnable, rotation, kernels)
+
+    def run(self, sustained: bool = False, rounds: int | None = None) -> dict[Name, list[float]]:
+        """Microseconds a launch, for each entrant and round."""
+        samples = {name: [s.estimate] if s.is_slow else [] for name, s in self._samplers.items()}
+        order, shuffler = list(self._samplers), random.Random(0)
+        time.sleep(_LONGEST_REST_US / 1e6)  # sizing the graphs took no rests
+        for _ in range(rounds or (SUSTAINED_ROUNDS if sustained else BURST_ROUNDS)):
+            shuffler.shuffle(order)
+            for name in order:
+                sampler = self._samplers[name]
+                if sampler.is_slow and len(samples[name]) >= _SLOW_LAUNCHES:
+                    continue
+                self._announce(name)
+                steady = sustained and not sampler.is_slow
+                samples[name].append(sampler.sustained() if steady else sampler.burst())
+        return samples

@@ -1,0 +1,33 @@
+"""What the compiler made of each kernel."""
+
+from collections.abc import Sequence
+
+from harness.report.table import Table
+from harness.spec.kernel import Kernel
+
+
+def build_table(kernels: Sequence[Kernel], title: str) -> Table:
+    rows = [
+        [
+            kernel.name if len(kernel.entries) == 1 else f"{kernel.name}: {function}",
+            str(entry.registers),
+            f"{entry.spill_bytes} B",
+            f"{entry.stack_bytes} B",
+            f"{kernel.exports.get('SHARED_BYTES', 0) / 1024:.0f} KiB",
+            " ".join(note.code for note in kernel.notes) or "none",
+        ]
+        for kernel in kernels
+        for function, entry in kernel.entries.items()
+    ]
+    knobs = [
+        f"{kernel.name}: " + " ".join(f"{knob}={value}" for knob, value in kernel.knobs.items())
+        for kernel in kernels
+        if kernel.knobs
+    ]
+    notes = [
+        f"{kernel.name}: {note.code}: {note.explanation}. ptxas said: {note.text}"
+        for kernel in kernels
+        for note in kernel.notes
+    ]
+    columns = ["Kernel", "Registers", "Spills", "Stack", "Shared", "Notes"]
+    return Table(title, columns, rows, [*knobs, *notes])

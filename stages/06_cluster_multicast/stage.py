@@ -1,0 +1,22 @@
+from harness.spec import A, B, D, DeviceSpec, Kernel, Launch, Problem, TensorMap, ceil_div
+
+NEEDS_HOPPER = True
+
+
+def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
+    problem.require_plain()
+    cluster_rows = kernel.CLUSTER * kernel.BLOCK_M
+    tiles = ceil_div(problem.m, cluster_rows) * ceil_div(problem.n, kernel.BLOCK_N)
+    a = TensorMap(A, box=(kernel.BLOCK_M, kernel.BLOCK_K), swizzle=128)
+    b = TensorMap(B, box=(kernel.B_SHARE, kernel.BLOCK_K), swizzle=128)
+    args = (a, b, D, problem.m, problem.n, problem.k, problem.d.pitch)
+    return [
+        Launch(
+            "gemm",
+            grid=tiles * kernel.CLUSTER,
+            threads=kernel.THREADS,
+            shared_bytes=kernel.SHARED_BYTES,
+            args=args,
+            cluster=kernel.CLUSTER,
+        )
+    ]

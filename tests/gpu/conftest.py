@@ -1,0 +1,66 @@
+"""Fixtures that open the GPU. They import late, so that collecting needs no driver."""
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def device():
+    from harness.gpu.device import current_device
+
+    return current_device()
+
+
+@pytest.fixture(scope="session")
+def kernels(device):
+    from harness.lab.check.kernels import lab_kernels
+
+    return lab_kernels(device)
+
+
+@pytest.fixture(scope="session")
+def launcher(device):
+    from harness.gpu.launcher import Launcher
+
+    return lambda entrant, problem: Launcher(entrant.steps(problem, device.spec), device)
+
+
+@pytest.fixture(scope="session")
+def fault_of(kernels):
+    """What the checker finds wrong with a runnable, on normal inputs and then on integers."""
+    from harness.lab.check.bound import Inputs
+    from harness.lab.check.checker import Checker
+
+    def find(runnable, problem, scale=1.0):
+        checker = Checker(problem, kernels)
+        for inputs in (Inputs(1, scale=scale), Inputs(2, integers=True)):
+            checker.load(inputs)
+            if fault := checker.check(runnable).fault:
+                return fault
+        return None
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def to_host(kernels):
+    """A `Guarded` array as float64."""
+    import ml_dtypes
+    import numpy as np
+
+    types = {"fp16": np.float16, "bf16": ml_dtypes.bfloat16, "fp32": np.float32}
+
+    def read(array):
+        matrix, size = array.matrix, array.matrix.dtype.size
+        return (
+            np.ndarray(
+                (matrix.rows, matrix.cols),
+                f"u{size}",
+                array.buffer.read(kernels.stream),
+                array.address - array.buffer.address,
+                (matrix.row_stride * size, matrix.col_stride * size),
+            )
+            .view(types[matrix.dtype.name])
+            .astype(np.float64)
+        )
+
+    return read

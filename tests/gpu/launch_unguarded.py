@@ -1,0 +1,31 @@
+"""Launches each kernel on arrays with no guard bytes, so that a sanitizer sees any overrun."""
+
+from support import with_layouts
+
+from harness.gpu.device import current_device
+from harness.gpu.launcher import Launcher
+from harness.gpu.memory import Buffer
+from harness.gpu.stream import Stream
+from harness.spec import Problem
+from harness.spec.operands import address_list
+from harness.stage import all_stages
+
+
+def cases():
+    ragged = with_layouts(Problem.gemm(137, 267, 203), **{x: {"pitch": 272} for x in "abd"})
+    for stage in all_stages():
+        yield stage, ragged
+        yield stage, Problem.gemm(137, 267, 200 if stage.needs_hopper else 203)
+
+
+if __name__ == "__main__":
+    device = current_device()
+    stream = Stream()
+    for entrant, problem in cases():
+        run = Launcher(entrant.steps(problem, device.spec), device)
+        buffers = {o: Buffer(m.offset + m.extent[1]) for o, m in problem.operands.items()}
+        places = {o: buffers[o].address + m.offset for o, m in problem.operands.items()}
+        workspace = Buffer(run.workspace_bytes)
+        run(address_list(places, workspace.address), stream.handle)
+        stream.synchronize()
+        print("launched", entrant.name)

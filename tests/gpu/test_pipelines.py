@@ -1,0 +1,91 @@
+"""Races, which show only over many runs, on short K or with other work on the GPU."""
+
+import numpy as np
+import pytest
+
+from harness.gpu.memory import Buffer
+from harness.gpu.stream import Graph, Stream
+from harness.lab.check.bound import Inputs
+from harness.lab.check.checker import Checker
+from harness.spec import A, B, D, Problem
+from harness.spec.operands import address_list
+from harness.stage import all_stages
+
+pipelined = pytest.mark.parametrize(
+    "entrant", [stage for stage in all_stages() if stage.needs_hopper], ids=lambda s: s.name
+)
+
+
+def right_checksum(checker, run, kernels, workspace):
+    """The checksum of an output that the checker has passed."""
+    run(checker.addresses(workspace.address), kernels.stream.handle)
+    checksum = kernels.checksum(checker.arrays[D].buffer)
+    assert checker.judge_output().fault is None
+    return checksum
+
+
+@pipelined
+def test_bits_repeat_while_another_stream_is_busy(entrant, kernels, launcher):
+    problem = Problem.gemm(4096, 4096, 1024)
+    ours, theirs, other_stream = Checker(problem, kernels), Checker(problem, kernels), Stream()
+    ours.load(Inputs(1))
+    theirs.load(Inputs(2))
+    run = launcher(entrant, problem)
+    workspace, other_workspace = Buffer(run.workspace_bytes), Buffer(run.workspace_bytes)
+    expected = right_checksum(ours, run, kernels, workspace)
+    for _ in range(200):
+        ours.arrays[D].buffer.fill(0xFF, kernels.stream)
+        run(theirs.addresses(other_workspace.address), other_stream.handle)
+        run(ours.addresses(workspace.address), kernels.stream.handle)
+        run(theirs.addresses(other_workspace.address), other_stream.handle)
+        assert kernels.checksum(ours.arrays[D].buffer) == expected
+    other_stream.synchronize()
+    assert theirs.judge_output().fault is None
+
+
+@pipelined
+def test_short_k_with_alternating_inputs(entrant, kernels, launcher):
+    problem = Problem.gemm(8192, 8192, 64)
+    run, checkers = launcher(entrant, problem), [Checker(problem, kernels) for _ in range(2)]
+    workspace, output, expected = Buffer(run.workspace_bytes), checkers[0].arrays[D], []
+    for seed, checker in enumerate(checkers):
+        checker.load(Inputs(seed))
+        checker.arrays[D] = output
+        expected.append(right_checksum(checker, run, kernels, workspace))
+    assert expected[0] != expected[1]
+    for turn in range(300):
+        run(checkers[turn % 2].addresses(workspace.address), kernels.stream.handle)
+        assert kernels.checksum(output.buffer) == expected[turn % 2]
+
+
+@pipelined
+@pytest.mark.parametrize("in_graph", [False, True])
+def test_a_chain_reads_the_output_before_it(entrant, in_graph, kernels, launcher):
+    """One operand is a permutation, so the right result is exact and never overflows."""
+    size, random, stream = 1024, np.random.default_rng(0), kernels.stream
+    values, order = (
+        random.standard_normal((size, size)).astype(np.float16),
+        random.permutation(size),
+    )
+    run = launcher(entrant, Problem.gemm(size, size, size))
+    permutation, workspace = Buffer(values.nbytes), Buffer(run.workspace_bytes)
+    permutation.write(np.eye(size, dtype=np.float16)[order].tobytes(), stream)
+    buffers = [Buffer(values.nbytes), Buffer(values.nbytes)]
+    buffers[0].write(values.tobytes(), stream)
+
+    def chain():
+        for link in range(20):
+            chained, other = (A, B) if link % 3 else (B, A)
+            places = {chained: buffers[link % 2].address, other: permutation.address}
+            places[D] = buffers[1 - link % 2].address
+            run(address_list(places, workspace.address), stream.handle)
+
+    if in_graph:
+        graph = Graph(stream, chain)
+        graph.replay()
+    else:
+        kernels.pause(5_000_000)  # so that all are queued before the first one runs
+        chain()
+    for link in range(20):
+        values = values[:, order] if link % 3 else values.T[order]
+    assert np.array_equal(np.frombuffer(buffers[0].read(stream), np.float16), values.ravel())
