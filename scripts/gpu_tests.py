@@ -22,7 +22,8 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))  # the package need not be installed
 
 from harness.compiler import nvrtc  # noqa: E402
-from harness.gpu.requirements import driver_cuda_version  # noqa: E402
+from harness.gpu import sensors  # noqa: E402
+from harness.gpu.device import current_device  # noqa: E402
 from harness.lab.sources import tested_sources_hash  # noqa: E402
 from harness.spec.errors import MachineError  # noqa: E402
 from harness.spec.files import write_atomically  # noqa: E402
@@ -49,14 +50,12 @@ def main() -> int:
 
 
 def describe_machine() -> dict[str, str]:
-    from harness.gpu.device import current_device
-
-    spec = current_device().spec
-    if not spec.is_hopper:
-        raise MachineError(f"the GPU tests need an H100, and this GPU is the {spec.name}")
+    device = current_device()
+    if not device.spec.is_hopper:
+        raise MachineError(f"the GPU tests need an H100, and this GPU is the {device.name}")
     return {
-        "gpu": spec.name,
-        "driver": "CUDA " + ".".join(map(str, driver_cuda_version() or ())),
+        "gpu": device.name,
+        "driver": sensors.driver_version(device) or "unknown",
         "nvrtc": ".".join(map(str, nvrtc.version())),
     }
 

@@ -45,6 +45,9 @@ def installed(requirement, folder):
     (packages,) = folder.glob("env/lib/python*/site-packages")
     borrowed = [*site.getsitepackages(), site.getusersitepackages()]
     (packages / "borrowed.pth").write_text("\n".join(borrowed))
+    # NVIDIA's libraries are looked for in site-packages itself, not along sys.path.
+    if nvidia := [path for place in borrowed for path in Path(place).glob("nvidia")]:
+        (packages / "nvidia").symlink_to(nvidia[0])
     python = folder / "env" / "bin" / "python"
     offline = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
     run(python, "-m", "pip", "install", *offline, "--ignore-installed", requirement, cwd=folder)
