@@ -31,7 +31,6 @@ PACKAGES = {
     "ml-dtypes": "ml_dtypes",
     "matplotlib": "matplotlib",
     "rich": "rich",
-    "typer": "typer",
 }
 
 _ROOT = Path(__file__).parent.parent.parent

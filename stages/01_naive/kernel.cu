@@ -3,7 +3,7 @@
 
 KNOB(BLOCK_M, 16)
 KNOB(BLOCK_N, 16)
-EXPORT(THREADS, BLOCK_M * BLOCK_N)
+EXPORT(THREADS, BLOCK_M* BLOCK_N)
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     gemm(const Element* a, const Element* b, Output* d, int m, int n, int k, int64_t a_pitch,

@@ -38,14 +38,13 @@ __forceinline__ void load(Element (&tile)[ROWS][PITCH], const Element* corner, i
   constexpr int CHUNKS = BLOCK_K / 8, ROWS_A_PASS = THREADS / CHUNKS;
   static_assert(THREADS % CHUNKS == 0 && ROWS % ROWS_A_PASS == 0, "use powers of two for tiles");
   const int first_row = threadIdx.x / CHUNKS, k = threadIdx.x % CHUNKS * 8;
-  if (uint64_t(corner) % 16 == 0 && pitch % 8 == 0) {
-    const int bytes = larger(0, smaller(8, k_left - k)) * sizeof(Element);
+  if (uint64_t(corner) % 16 == 0 && pitch % 8 == 0 && smaller(k_left, BLOCK_K) % 8 == 0) {
 #pragma unroll
     for (int i = 0; i < ROWS; i += ROWS_A_PASS) {
       const int row = first_row + i;
-      ptx::cp_async(&tile[row][k], corner + row * pitch + k, row < rows_left ? bytes : 0);
+      ptx::cp_async(&tile[row][k], corner + row * pitch + k, row < rows_left && k < k_left);
     }
-  } else {  // cp.async needs aligned rows, so these go through registers
+  } else {  // cp.async needs whole, aligned chunks, so these go through registers
 #pragma unroll 1
     for (int row = first_row; row < ROWS; row += ROWS_A_PASS)
       for (int i = k; i < k + 8; ++i)

@@ -79,8 +79,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, Output* d, int m,
          int n, int k, int64_t d_pitch) {
   Shared& shared = ptx::dynamic_shared<Shared>();
-  const int tiles_across = ceil_div(n, BLOCK_N), steps = ceil_div(k, BLOCK_K);
-  const int row = blockIdx.x / tiles_across * BLOCK_M, col = blockIdx.x % tiles_across * BLOCK_N;
+  const int tiles_down = ceil_div(m, BLOCK_M), steps = ceil_div(k, BLOCK_K);
+  const int row = blockIdx.x % tiles_down * BLOCK_M, col = blockIdx.x / tiles_down * BLOCK_N;
   const int warp = ptx::warp();
 
   if (threadIdx.x == 0) {

@@ -38,11 +38,11 @@ __forceinline__ void produce(Shared& shared, const TensorMap& a, const TensorMap
   RingPosition<SLOTS> at;
   for (int step = 0; step < steps; ++step, at.advance()) {
     Slot& slot = shared.slots[at.slot];
-    shared.empty[at.slot].wait(at.parity ^ 1);  // passes at once on the first lap
+    shared.empty[at.slot].wait(at.parity ^ 1);            // passes at once on the first lap
     shared.full[at.slot].arrive_expect_tx(sizeof(Slot));  // the peers' shares land here too
     ptx::tma_load(slot.a, a, step * BLOCK_K, row, shared.full[at.slot]);
     ptx::tma_load_multicast(slot.b[share], b, step * BLOCK_K, col + share, shared.full[at.slot],
- (1 << CLUSTER) - 1);
+                            (1 << CLUSTER) - 1);
   }
 }
 
@@ -85,11 +85,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, Output* d, int m,
          int n, int k, int64_t d_pitch) {
   Shared& shared = ptx::dynamic_shared<Shared>();
-  const int tiles_across = ceil_div(n, BLOCK_N), steps = ceil_div(k, BLOCK_K);
   // A block below the last row of tiles still takes part: it loads zeros and stores nothing.
-  const int cluster = blockIdx.x / CLUSTER;
-  const int row = (cluster / tiles_across * CLUSTER + ptx::cluster_rank()) * BLOCK_M;
-  const int col = cluster % tiles_across * BLOCK_N;
+  const int tiles_down = ceil_div(m, CLUSTER * BLOCK_M) * CLUSTER, steps = ceil_div(k, BLOCK_K);
+  const int row = blockIdx.x % tiles_down * BLOCK_M, col = blockIdx.x / tiles_down * BLOCK_N;
   const int warp = ptx::warp();
 
   if (threadIdx.x == 0) {
@@ -99,7 +97,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     }
     ptx::fence_mbarrier_init();
   }
-  ptx::cluster_sync();  // no multicast may reach a barrier that is not yet initialised
+  ptx::cluster_sync_relaxed();  // no multicast may reach a barrier that is not yet initialised
 
   if (warp >= CONSUMER_WARPS) {
     ptx::setmaxnreg_dec<PRODUCER_REGISTERS>();

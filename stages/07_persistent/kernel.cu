@@ -13,7 +13,6 @@ KNOB(BLOCK_N, 256)
 KNOB(SLOTS, 4)
 KNOB(CLUSTER, 2)
 KNOB(GROUP_ROWS, 8)  // see tile_order.cuh; 1 is row by row
-KNOB(TMA_STORE, 0)
 KNOB(PRODUCER_REGISTERS, 24)
 KNOB(CONSUMER_REGISTERS, 240)
 constexpr int CONSUMER_WARPS = 8;     // two warpgroups
@@ -31,7 +30,7 @@ struct alignas(1024) Slot {
 };
 struct Shared {
   Slot slots[SLOTS];
-  Piece<Output> pieces[CONSUMER_WARPS][2];  // one is filled while TMA reads the other
+  Piece<Output> pieces[CONSUMER_WARPS];
   ptx::Mbarrier full[SLOTS];   // TMA has written the slot
   ptx::Mbarrier empty[SLOTS];  // every consumer warp of the cluster has read it
 };
@@ -44,7 +43,12 @@ __forceinline__ void produce(Shared& shared, const TensorMap& a, const TensorMap
                              int steps) {
   const int share = ptx::cluster_rank() * B_SHARE;
   RingPosition<SLOTS> at;  // carried from tile to tile
-  for (Corner tile; tiles.next(tile);) {
+  Corner tile;
+  tiles.next(tile);
+  // All the work so far overlapped the kernel before. The consumers need no wait of their own:
+  // they store only what these loads have fed.
+  ptx::griddepcontrol_wait();
+  do {
     const int row = tile.row + ptx::cluster_rank() * BLOCK_M, col = tile.col;
     for (int step = 0; step < steps; ++step, at.advance()) {
       Slot& slot = shared.slots[at.slot];
@@ -54,7 +58,7 @@ __forceinline__ void produce(Shared& shared, const TensorMap& a, const TensorMap
       ptx::tma_load_multicast(slot.b[share], b, step * BLOCK_K, col + share, shared.full[at.slot],
                               (1 << CLUSTER) - 1);
     }
-  }
+  } while (tiles.next(tile));
 }
 
 // Starts one slot's batch of wgmma. The hardware applies the swizzle to the addresses that it
@@ -88,23 +92,14 @@ struct HeldTile {
     row = first_row, col = first_col;
   }
 
-  __forceinline__ void store(int i, Piece<Output> (&pieces)[2], const TensorMap& map, const Rows<Output>& d) {
-    if (row < 0) return;
-    Piece<Output>& piece = pieces[TMA_STORE ? i % 2 : 0];
-    if (TMA_STORE) {
-    if (ptx::lane() == 0) ptx::tma_store_wait_read<1>();
-    __syncwarp();
-    }
+  __forceinline__ void store(int i, Piece<Output>& piece, const Rows<Output>& d) {
+    if (row < 0) return;  // no tile has finished yet
     piece.fill(packed[i]);
-    if (TMA_STORE) {
-    ptx::fence_proxy_async();
-    __syncwarp();
-    if (ptx::lane() == 0) { ptx::tma_store(map, col + i * PIECE_COLS, row, &piece); ptx::tma_store_commit(); }
-    } else piece.copy_to(d, row, col + i * PIECE_COLS);
+    piece.copy_to(d, row, col + i * PIECE_COLS);
   }
 };
 
-__forceinline__ void consume(Shared& shared, const TensorMap& map, const Rows<Output>& d, Tiles tiles, int steps,
+__forceinline__ void consume(Shared& shared, const Rows<Output>& d, Tiles tiles, int steps,
                              int warp) {
   float acc[BLOCK_N / 2];
   RingPosition<SLOTS> at;  // carried from tile to tile
@@ -123,7 +118,7 @@ __forceinline__ void consume(Shared& shared, const TensorMap& map, const Rows<Ou
 #pragma unroll  // a run-time index would move `held` from registers to memory
     for (int step = 0; step < PIECES; ++step) {
       if (step == 0 || step < steps) take_step(step);
-      held.store(step, shared.pieces[warp], map, d);
+      held.store(step, shared.pieces[warp], d);
     }
 #pragma unroll 1
     for (int step = PIECES; step < steps; ++step) take_step(step);
@@ -131,13 +126,13 @@ __forceinline__ void consume(Shared& shared, const TensorMap& map, const Rows<Ou
     release(shared, previous);
     held.hold(acc, tile.row + ptx::cluster_rank() * BLOCK_M + 16 * warp, tile.col);
   }
+  ptx::griddepcontrol_launch_dependents();
 #pragma unroll
-  for (int i = 0; i < PIECES; ++i) held.store(i, shared.pieces[warp], map, d);
-  if (TMA_STORE && ptx::lane() == 0) ptx::tma_store_wait_read<0>();
+  for (int i = 0; i < PIECES; ++i) held.store(i, shared.pieces[warp], d);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-    gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, const __grid_constant__ TensorMap dm, Output* d, int m,
+    gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, Output* d, int m,
          int n, int k, int64_t d_pitch) {
   Shared& shared = ptx::dynamic_shared<Shared>();
   // A block below the last row of tiles still takes part: it loads zeros and stores nothing.
@@ -154,16 +149,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     ptx::prefetch_tensormap(a);
     ptx::prefetch_tensormap(b);
   }
-  ptx::cluster_sync();  // no multicast may reach a barrier that is not yet initialised
-  ptx::griddepcontrol_launch_dependents();
-  ptx::griddepcontrol_wait();  // all of the above overlapped the kernel before
+  ptx::cluster_sync_relaxed();  // no multicast may reach a barrier that is not yet initialised
 
   if (warp >= CONSUMER_WARPS) {
     ptx::setmaxnreg_dec<PRODUCER_REGISTERS>();
     if (warp == CONSUMER_WARPS && ptx::elect_one()) produce(shared, a, b, tiles, steps);
   } else {
     ptx::setmaxnreg_inc<CONSUMER_REGISTERS>();
-    consume(shared, dm, {d, d_pitch, m, n}, tiles, steps, warp);
+    consume(shared, {d, d_pitch, m, n}, tiles, steps, warp);
   }
   ptx::cluster_sync_relaxed();  // a peer may still signal our barriers, so do not exit yet
 }

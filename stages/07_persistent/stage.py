@@ -14,7 +14,6 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
     args = (
         a,
         b,
-        TensorMap(D, box=(16, 64), swizzle=128),
         D,
         problem.m,
         problem.n,

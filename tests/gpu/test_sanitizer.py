@@ -13,5 +13,5 @@ SANITIZER = find_tool("compute-sanitizer")
 def test_memcheck_is_clean():
     command = [SANITIZER, "--tool", "memcheck", sys.executable, launch_unguarded.__file__]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert "ERROR SUMMARY: 0 errors" in done.stdout, done.stdout[-3000:] + done.stderr
+    assert "ERROR SUMMARY: 0 errors" in done.stdout, done.stdout[:3000] + done.stderr
     assert done.stdout.count("launched") == len(list(launch_unguarded.cases())), done.stderr

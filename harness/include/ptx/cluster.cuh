@@ -13,7 +13,9 @@ __forceinline__ int cluster_rank() {
 // The address of `local`'s twin in block `rank` of the cluster.
 __forceinline__ uint32_t mapa(const void* local, int rank) {
   uint32_t remote;
-  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(remote) : "r"(shared_address(local)), "r"(rank));
+  asm("mapa.shared::cluster.u32 %0, %1, %2;"
+      : "=r"(remote)
+      : "r"(shared_address(local)), "r"(rank));
   return remote;
 }
 

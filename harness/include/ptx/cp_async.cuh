@@ -4,10 +4,10 @@
 
 namespace ptx {
 
-// Reads the first `valid_bytes` and fills the rest with zeros. Both addresses are 16-byte aligned.
-__forceinline__ void cp_async(void* shared, const void* global, int valid_bytes = 16) {
+// Writes zeros, and reads nothing, unless `valid`. Both addresses are 16-byte aligned.
+__forceinline__ void cp_async(void* shared, const void* global, bool valid) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
-               "l"(global), "r"(valid_bytes)
+               "l"(global), "r"(valid ? 16 : 0)
                : "memory");
 }
 

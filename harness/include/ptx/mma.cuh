@@ -16,10 +16,10 @@ __forceinline__ void ldmatrix_x4(uint32_t (&m)[4], const void* row) {
 }
 
 __forceinline__ void stmatrix_x4(void* row, const uint32_t* m) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                   shared_address(row)),
-               "r"(m[0]), "r"(m[1]), "r"(m[2]), "r"(m[3])
-               : "memory");
+  asm volatile(
+      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
+      "r"(m[0]), "r"(m[1]), "r"(m[2]), "r"(m[3])
+      : "memory");
 }
 
 // d[0..3] (16x8) += a (16x16) times b (16x8).

@@ -36,13 +36,15 @@ __forceinline__ void tma_load_multicast(void* shared, const TensorMap& map, int 
 
 // Clips rows to the matrix exactly, but columns only to 16 bytes.
 __forceinline__ void tma_store(const TensorMap& map, int x, int y, const void* shared) {
-  asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];" ::"l"(
-                   &map),
-               "r"(x), "r"(y), "r"(shared_address(shared))
-               : "memory");
+  asm volatile(
+      "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];" ::"l"(&map),
+      "r"(x), "r"(y), "r"(shared_address(shared))
+      : "memory");
 }
 
-__forceinline__ void tma_store_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+__forceinline__ void tma_store_commit() {
+  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+}
 
 // Waits until at most PENDING of this thread's committed stores still read shared memory.
 template <int PENDING>

@@ -37,12 +37,13 @@ template <class T, bool A_MN_MAJOR = false, bool B_MN_MAJOR = false, int REGISTE
 __forceinline__ void wgmma(float (&d)[REGISTERS], OperandDescriptor a, OperandDescriptor b,
                            bool accumulate) {
   static_assert(REGISTERS % 4 == 0 && REGISTERS <= 128, "wgmma's N is a multiple of 8, up to 256");
-#define WGMMA_IF_WIDTH(N, A, B, ACCUMULATE, TYPE, MAJORS)                                 \
-  if constexpr (REGISTERS == N / 2)                                                       \
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #ACCUMULATE ", 0;"                    \
-                 "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.%" #TYPE ".%" #TYPE      \
-                 " {" WGMMA_NAMES_##N "}, %" #A ", %" #B ", p, 1, 1 %" #MAJORS "; }"      \
-                 : WGMMA_BIND_##N                                                         \
+#define WGMMA_IF_WIDTH(N, A, B, ACCUMULATE, TYPE, MAJORS)                                  \
+  if constexpr (REGISTERS == N / 2)                                                        \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #ACCUMULATE                            \
+                 ", 0;"                                                                    \
+                 "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.%" #TYPE ".%" #TYPE       \
+                 " {" WGMMA_NAMES_##N "}, %" #A ", %" #B ", p, 1, 1 %" #MAJORS "; }"       \
+                 : WGMMA_BIND_##N                                                          \
                  : "l"(a.bits), "l"(b.bits), "r"(int(accumulate)), "C"(Spelling<T>::name), \
                    "C"(Majors<A_MN_MAJOR, B_MN_MAJOR>::text));
   WGMMA_FOR_EACH_WIDTH(WGMMA_IF_WIDTH)

@@ -47,5 +47,6 @@ __forceinline__ Judgement judge(double got, double sum, double c, double bias, c
   }
   const double rounding = spacing(fabs(want) + slack, bound) / 2, error = fabs(got - want);
   // This way round, NaN is bad.
-  return {want, rounding + slack, larger(0.0, error - rounding) / slack, !(error <= rounding + slack)};
+  return {want, rounding + slack, larger(0.0, error - rounding) / slack,
+          !(error <= rounding + slack)};
 }

@@ -29,7 +29,8 @@ struct View {
 template <class Visit>
 __forceinline__ void for_each(int64_t count, Visit visit) {
   const int64_t threads = int64_t(gridDim.x) * blockDim.x;
-  for (int64_t i = int64_t(blockIdx.x) * blockDim.x + threadIdx.x; i < count; i += threads) visit(i);
+  for (int64_t i = int64_t(blockIdx.x) * blockDim.x + threadIdx.x; i < count; i += threads)
+    visit(i);
 }
 
 // The finaliser of SplitMix64.
