@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from contextlib import suppress
 
 from harness.cli.selection import stages_named
 from harness.compiler import nvrtc
@@ -9,9 +10,10 @@ from harness.compiler.build import in_parallel
 from harness.report.build import build_table
 from harness.report.render import print_table
 from harness.spec.device import H100
-from harness.spec.errors import HarnessError
+from harness.spec.errors import HarnessError, Unsupported
 from harness.spec.kernel import Kernel
 from harness.spec.problem import Problem
+from harness.stage import Stage
 
 
 def build(arguments: Namespace) -> int:
@@ -19,7 +21,7 @@ def build(arguments: Namespace) -> int:
         s.with_knobs(dict(arguments.knobs)) for s in stages_named(arguments.stages or ["all"])
     ]
     problem = Problem.gemm(4096, 4096, 4096, arguments.dtype)
-    built = in_parallel(lambda stage: stage.build(problem, H100), stages)
+    built = in_parallel(lambda stage: _built_and_planned(stage, problem), stages)
     if kernels := [kernel for kernel in built if isinstance(kernel, Kernel)]:
         version = ".".join(map(str, nvrtc.version()))
         print_table(build_table(kernels, f"NVRTC {version}, {H100.architecture}, {problem.dtype}"))
@@ -27,3 +29,10 @@ def build(arguments: Namespace) -> int:
     for error in errors:
         print(f"error: {error}", file=sys.stderr)
     return max((error.exit_status for error in errors), default=0)
+
+
+def _built_and_planned(stage: Stage, problem: Problem) -> Kernel:
+    """Planning needs no GPU either, and is what finds a broken stage.py."""
+    with suppress(Unsupported):
+        stage.steps(problem, H100)
+    return stage.build(problem, H100)

@@ -23,24 +23,49 @@ class OutputFolder:
 
     def __init__(self, arguments: Namespace, names: Iterable[str]) -> None:
         self.path: Path = arguments.out or Path("results", time.strftime("%Y%m%d-%H%M%S"))
-        nearest = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
+        nearest = next(
+            folder for folder in (self.path, *self.path.parents) if os.path.lexists(folder)
+        )
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise InputError(f"{nearest} is not a folder that can be written: choose another --out")
-        self._earlier = [self.path / name for name in names if (self.path / name).exists()]
-        self._overwrite = arguments.overwrite
+        self._names, self._overwrite = list(names), arguments.overwrite
+        self._chosen, self._claimed = arguments.out is not None, False
         committed = self.path.resolve().is_relative_to(_COMMITTED_REPORTS.resolve())
-        if self._earlier and committed and not self._overwrite:
+        if committed and (earlier := self._earlier()) and not self._overwrite:
             raise InputError(
-                f"{self._earlier[0]} is a committed report: pass --overwrite to replace it, or "
+                f"{earlier[0]} is a committed report: pass --overwrite to replace it, or "
                 "choose another --out"
             )
 
     def claim(self) -> Path:
         """Sets an earlier run's measurements aside, unless told to overwrite them."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        while self._earlier and not self._overwrite:
-            old = self._earlier.pop()
+        if not self._claimed:
+            if self._chosen:
+                self.path.mkdir(parents=True, exist_ok=True)
+            else:
+                self.path = _new_folder(self.path)
+            if not self._overwrite:
+                self._set_aside()
+            self._claimed = True
+        return self.path
+
+    def _earlier(self) -> list[Path]:
+        return [self.path / name for name in self._names if (self.path / name).exists()]
+
+    def _set_aside(self) -> None:
+        for old in self._earlier():
             names = (old.with_stem(f"{old.stem}.{number}") for number in count(1))
             kept = old.rename(next(name for name in names if not name.exists()))
             progress(f"the earlier {old} is now {kept}")
-        return self.path
+
+
+def _new_folder(wanted: Path) -> Path:
+    """Runs that start in the same second, one on each GPU, must not share a folder."""
+    folder, numbers = wanted, count(2)
+    while True:
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            folder = wanted.with_name(f"{wanted.name}-{next(numbers)}")
+        else:
+            return folder

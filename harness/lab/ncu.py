@@ -1,6 +1,7 @@
 """Finds and runs Nsight Compute, and reads its report."""
 
 import csv
+import math
 import os
 import re
 import shutil
@@ -85,6 +86,8 @@ def parse_launches(text: str) -> list[Launched]:
 
 def counters_of(launches: Sequence[Launched]) -> Counters:
     """Of the longest launch, where a plan has several."""
+    if not launches:
+        raise MachineError("ncu's report lacks a launch: check that ncu supports this GPU")
     launch = max(launches, key=lambda line: _number(line, "gpu__time_duration.sum") or 0)
     values = {name: _number(launch, metric) for name, metric in _METRICS.items()}
     if values["l2_read_bytes"] is not None:
@@ -102,15 +105,30 @@ def counters_of(launches: Sequence[Launched]) -> Counters:
 
 def _number(launch: Launched, metric: str) -> float | None:
     try:
-        return float(launch.get(metric, "").replace(",", ""))
+        number = float((launch.get(metric) or "").replace(",", ""))
     except ValueError:
         return None
+    return number if math.isfinite(number) else None
+
+
+def _start(command: Sequence[str]) -> subprocess.Popen[str]:
+    try:
+        return subprocess.Popen(
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise MachineError(
+            f"cannot start {command[0]} ({error.strerror}): install Nsight Compute again"
+        ) from None
 
 
 def _run(command: Sequence[str], seconds: float) -> str:
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True
-    ) as process:
+    with _start(command) as process:
         try:
             output = process.communicate(timeout=seconds)[0]
         except subprocess.TimeoutExpired:

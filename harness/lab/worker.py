@@ -73,7 +73,7 @@ def _receive(connection: Connection, watch: _Watch) -> Any:
         if connection.poll(watch.seconds):
             return connection.recv()
         status, detail = HUNG, f"it did not finish within {watch.seconds:.0f} s"
-    except EOFError:
+    except (EOFError, OSError):  # OSError: it died halfway through a message
         status, detail = FAULTED, "its process died"
     if watch.suspect is None:
         raise MachineError(f"the worker {status}: {detail}; run `python -m harness doctor`")
@@ -88,8 +88,10 @@ def _serve(connection: Connection, job: Callable[..., None], arguments: tuple[ob
         connection.send(None)
     except HarnessError as error:
         # As its base class: the parent should not have to load the driver to unpickle it.
-        kind = next(k for k in (InputError, MachineError, KernelError) if isinstance(error, k))
+        kind = next((k for k in (InputError, MachineError) if isinstance(error, k)), KernelError)
         connection.send(kind(str(error)))
+    except ImportError as error:
+        connection.send(MachineError(f"{error}: run `python -m harness doctor`"))
     except Exception:
         connection.send(RuntimeError(f"the worker failed:\n{traceback.format_exc()}"))
 

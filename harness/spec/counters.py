@@ -1,11 +1,12 @@
 """What Nsight Compute saw of one kernel beside cuBLAS: the `profile` command's file."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 from harness.spec.errors import InputError
 from harness.spec.files import write_atomically
+from harness.spec.results import fits
 
 FORMAT = 1
 
@@ -47,6 +48,18 @@ class Profile:
                 raise ValueError(f"format {document['format']} needs a newer gemm-staircase")
             ours, baseline = Counters(**document["ours"]), document["baseline"]
             kernel, problem, gpu = (document[key] for key in ("kernel", "problem", "gpu"))
-            return Profile(kernel, problem, gpu, ours, baseline and Counters(**baseline))
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            theirs = None if baseline is None else Counters(**baseline)
+            profile = Profile(kernel, problem, gpu, ours, theirs)
+            _check_types(profile)
+            return profile
+        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
             raise InputError(f"cannot read the profile {path} ({error}): profile again") from None
+
+
+def _check_types(record: Profile | Counters) -> None:
+    for field in fields(record):
+        value = getattr(record, field.name)
+        if isinstance(value, Counters):
+            _check_types(value)
+        elif not fits(value, field.type):
+            raise ValueError(f'it has {value!r} for "{field.name}"')

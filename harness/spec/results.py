@@ -156,17 +156,23 @@ def _record(kind: type[Record], values: Any, where: str) -> Record:
     for spec in fields(kind):
         if spec.name in other and spec.name != "other":
             known[spec.name] = value = other.pop(spec.name)
-            if not _fits(value, spec.type):
+            if not fits(value, spec.type):
                 raise ValueError(f'{where} has {value!r} for "{spec.name}"')
         elif spec.default is MISSING and spec.default_factory is MISSING:
             raise ValueError(f'{where} lacks "{spec.name}"')
     return kind(**known, other=other)
 
 
-def _fits(value: Any, annotation: Any) -> bool:
+def fits(value: Any, annotation: Any) -> bool:
+    """Whether a value from JSON suits a field. No number that we record is negative or NaN."""
     if get_origin(annotation) is dict:
-        return isinstance(value, dict)
+        item = get_args(annotation)[1]
+        return isinstance(value, dict) and all(_item_fits(v, item) for v in value.values())
     types = get_args(annotation) or (annotation,)
     if type(value) in (int, float):
         return (float in types or type(value) in types) and 0 <= value < 2**63
     return type(value) in types
+
+
+def _item_fits(value: Any, annotation: Any) -> bool:
+    return type(value) is int or fits(value, annotation)  # a knob may be negative

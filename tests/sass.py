@@ -1,0 +1,39 @@
+"""Disassembles a compiled kernel, with the nvdisasm of the `sass` extra."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from functools import cache
+from importlib import metadata
+
+import pytest
+
+_OPCODE = re.compile(r"^\s*/\*[0-9a-f]{4,}\*/\s+(?:@!?\w+\s+)?([A-Z][\w.]*)", re.MULTILINE)
+
+
+def disassemble(kernel):
+    tool = _nvdisasm()
+    if tool is None:
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("nvdisasm was not found: pip install '.[sass]'")
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(kernel.cubin)
+        file.flush()
+        return subprocess.check_output([tool, "--print-code", file.name], text=True)
+
+
+def mnemonics(kernel):
+    """Every opcode and modifier: `UTMALDG.2D.MULTICAST` gives three."""
+    return {word for opcode in _OPCODE.findall(disassemble(kernel)) for word in opcode.split(".")}
+
+
+@cache
+def _nvdisasm():
+    try:
+        files = metadata.files("nvidia-cuda-nvdisasm") or []
+    except metadata.PackageNotFoundError:
+        files = []
+    in_wheel = (str(file.locate()) for file in files if file.name == "nvdisasm")
+    return next(in_wheel, None) or shutil.which("nvdisasm")

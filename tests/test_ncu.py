@@ -1,0 +1,131 @@
+"""Reading Nsight Compute's output, and what a user is told when it will not run."""
+
+import json
+import os
+
+import pytest
+from support import harness
+
+from harness.cli.main import main
+from harness.lab import ncu
+from harness.spec.counters import Counters, Profile
+from harness.spec.errors import InputError, KernelError, MachineError
+
+STALLS = {"selected": 9, "wait": 1, "barrier": 5, "long_scoreboard": 3.5, "drain": 0.5}
+COLUMNS = [
+    ("Kernel Name", "", "clear", "gemm<128, 256>"),
+    ("gpu__time_duration.sum", "ns", "900", "180,000"),
+    ("dram__bytes_read.sum", "byte", "1", "67,108,864"),
+    ("dram__bytes_write.sum", "byte", "1", "n/a"),
+    ("lts__t_sectors_op_read.sum", "sector", "1", "1,000"),
+    ("lts__t_sector_hit_rate.pct", "%", "1", "nan"),
+    ("launch__registers_per_thread", "register/thread", "16", "168"),
+    *(
+        (f"smsp__average_warps_issue_stalled_{reason}_per_issue_active.ratio", "inst", "0", cycles)
+        for reason, cycles in STALLS.items()
+    ),
+]
+REPORT = "==PROF== Connected\n" + "".join(
+    ",".join(f'"{cell}"' for cell in row) + "\n" for row in zip(*COLUMNS, strict=True)
+)
+COUNTERS = Counters(
+    function="gemm<128, 256>",
+    tensor_pipe_percent=None,
+    dram_read_bytes=67108864,
+    dram_write_bytes=None,
+    l2_bytes=None,
+    l2_read_bytes=32000,
+    l2_hit_percent=None,
+    bank_conflicts=None,
+    occupancy_percent=None,
+    registers=168,
+    stalls={"barrier": 50, "long_scoreboard": 35, "wait": 10},
+)
+
+
+@pytest.fixture
+def stand_in(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+    def install(script):
+        (tmp_path / "ncu").write_text(script)
+        (tmp_path / "ncu").chmod(0o755)
+        return tmp_path / "ncu"
+
+    return install
+
+
+def test_the_log_and_the_units_are_not_launches():
+    names = [launch["Kernel Name"] for launch in ncu.parse_launches(REPORT)]
+    assert names == ["clear", "gemm<128, 256>"]
+
+
+def test_the_counters_are_the_longest_launchs():
+    assert ncu.counters_of(ncu.parse_launches(REPORT)) == COUNTERS
+
+
+def test_a_report_with_no_launch_is_explained():
+    with pytest.raises(MachineError, match="lacks a launch"):
+        ncu.counters_of(ncu.parse_launches("==WARNING== No kernels were profiled.\n"))
+
+
+def test_no_ncu(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(ncu.shutil, "which", lambda *_, **__: None)  # a toolkit may be installed
+    assert main(["profile", "stage", "05", "--out", str(tmp_path / "out")]) == 3
+    assert "ncu was not found: install Nsight Compute" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "cause", "remedy"),
+    [
+        ("#!/bin/sh\necho ==ERROR== ERR_NVGPUCTRPERM; exit 1", "ERR_NVGPUCTRPERM", "SYS_ADMIN"),
+        ("#!/bin/sh\necho ERR_NVGPUCTRPERM >&2", "ERR_NVGPUCTRPERM", "run as root"),
+        ("#!/bin/sh\nprintf 'LibraryNotLoaded \\377'; exit 9", "LibraryNotLoaded", "install an"),
+        ("#!/bin/sh\n", "wrote no report", "supports this GPU"),
+        ("not a program", "cannot start", "install Nsight Compute"),
+    ],
+)
+def test_an_ncu_that_refuses_gets_the_cause_and_the_remedy(
+    stand_in, tmp_path, script, cause, remedy
+):
+    stand_in(script)
+    done = harness("profile", "stage", "05", "--out", tmp_path / "out")
+    assert (done.returncode, done.stdout) == (3, "")
+    assert cause in done.stderr
+    assert remedy in done.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_ncu_that_never_ends_is_stopped(stand_in, tmp_path):
+    with pytest.raises(KernelError, match="hung"):
+        ncu.record(stand_in("#!/bin/sh\nsleep 60"), [], tmp_path / "report", seconds=0.2)
+
+
+@pytest.mark.parametrize("baseline", [COUNTERS, None])
+def test_a_profile_survives_its_file(tmp_path, baseline):
+    profile = Profile("04_tma", "64x64x64 fp16", "Test GPU", COUNTERS, baseline)
+    profile.save(tmp_path / "profile.json")
+    assert Profile.load(tmp_path / "profile.json") == profile
+
+
+@pytest.mark.parametrize(
+    ("record", "field", "value"),
+    [
+        (None, "format", 2),
+        (None, "kernel", 4),
+        (None, "baseline", 0),
+        ("ours", "registers", "many"),
+        ("ours", "l2_bytes", float("nan")),
+        ("baseline", "stalls", {"wait": "long"}),
+    ],
+)
+def test_a_damaged_profile_is_refused(tmp_path, record, field, value):
+    path = tmp_path / "profile.json"
+    Profile("04_tma", "64x64x64 fp16", "Test GPU", COUNTERS, COUNTERS).save(path)
+    document = json.loads(path.read_text())
+    document.get(record, document)[field] = value
+    path.write_text(json.dumps(document))
+    with pytest.raises(InputError, match="profile again"):
+        Profile.load(path)
