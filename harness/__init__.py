@@ -1,1 +1,23 @@
 """Raw CUDA GEMM kernels for Hopper, and the harness that checks and times them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from harness.ops.bias_add import bias_add
+    from harness.ops.route import route
+    from harness.ops.transpose import transpose
+
+__all__ = ["bias_add", "route", "transpose"]
+
+
+def __getattr__(name: str) -> Any:
+    """Loads a function on first use, so that `import harness` does not load the driver."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"harness.ops.{name}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

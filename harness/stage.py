@@ -1,5 +1,6 @@
 """Finds, loads and builds stage folders. Nothing is registered, and no stage is named here."""
 
+import re
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,11 +12,14 @@ from harness.spec.device import DeviceSpec
 from harness.spec.errors import HarnessError, InputError, KernelError
 from harness.spec.kernel import Kernel
 from harness.spec.launch import Launch
-from harness.spec.problem import Problem
+from harness.spec.problem import OPS, Problem
 from harness.spec.program import Step, checked_step
 
 _PACKAGE = Path(__file__).parent
 STAGES = _PACKAGE / "_stages" if (_PACKAGE / "_stages").is_dir() else _PACKAGE.parent / "stages"
+KERNELS = _PACKAGE / "kernels"
+
+Plan = Callable[[Problem, Kernel, DeviceSpec], list[Launch]]
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,12 @@ class Stage:
     @property
     def name(self) -> str:
         return self.folder.name
+
+    @property
+    def op(self) -> str:
+        if (op := self._definitions().get("OP", "gemm")) not in OPS:
+            raise KernelError(f"{self.name} has OP = {op!r}: use one of {', '.join(OPS)}")
+        return op
 
     @property
     def needs_hopper(self) -> bool:
@@ -45,11 +55,11 @@ class Stage:
         kernel = self.build(problem, device)
         if problem.d.size == 0:
             return []
+        return checked_steps(self.load_plan(), problem, kernel, device)
+
+    def load_plan(self) -> Plan:
         plan = self._definitions()["plan"]
-        launches = self._users_code(lambda: plan(problem, kernel, device))
-        if not isinstance(launches, list) or not all(isinstance(x, Launch) for x in launches):
-            raise KernelError(f"{self.name}: plan() must return a list of Launch, not {launches!r}")
-        return [checked_step(launch, problem, kernel, device) for launch in launches]
+        return lambda *arguments: self._users_code(lambda: plan(*arguments))
 
     def _definitions(self) -> dict[str, Any]:
         # Not imported: bytecode is cached by the second, and would hide an edit made within one.
@@ -74,20 +84,37 @@ class Stage:
             raise KernelError(f"{where}: {type(error).__name__}: {error}") from None
 
 
-def all_stages() -> list[Stage]:
-    return [Stage(path.parent.resolve()) for path in sorted(STAGES.glob("[0-9]*/kernel.cu"))]
+def checked_steps(plan: Plan, problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Step]:
+    launches = plan(problem, kernel, device)
+    if not isinstance(launches, list) or not all(isinstance(x, Launch) for x in launches):
+        raise KernelError(f"{kernel.name}: plan() must return a list of Launch, not {launches!r}")
+    return [checked_step(launch, problem, kernel, device) for launch in launches]
 
 
-def find_stage(wanted: str) -> Stage:
-    """By number (`4`, `04`), by name (`tma`, `04_tma`) or by a folder's path."""
-    for stage in all_stages():
-        number, _, words = stage.name.partition("_")
-        if wanted in (number, number.lstrip("0"), words, stage.name):
-            return stage
+def all_stages(op: str = "gemm") -> list[Stage]:
+    """An op's staircase. A memory-bound one ends with the production kernel."""
+    lessons = sorted((STAGES if op == "gemm" else STAGES / op).glob("[0-9]*/kernel.cu"))
+    product = [] if op == "gemm" else [KERNELS / op]
+    return [Stage(folder.resolve()) for folder in (*(path.parent for path in lessons), *product)]
+
+
+def find_stage(wanted: str, op: str = "gemm") -> Stage:
+    """By name (`tma`, `04_tma`), by its number among `op`'s (`4`, `04`), or by a folder's path.
+
+    `bias_add/02` names a step of another op.
+    """
+    prefix, _, rest = wanted.partition("/")
+    name, op = (rest, prefix) if rest and prefix in OPS else (wanted, op)
+    for stages_op in (op, *OPS):
+        for stage in all_stages(stages_op):
+            number, words = re.findall(r"(\d*)_?(.*)", stage.name)[0]
+            numbers = (number, number.lstrip("0")) if number and stages_op == op else ()
+            if name in (*numbers, words, stage.name):
+                return stage
     folder = Path(wanted).expanduser()
     if wanted and folder.is_dir():
         if missing := [name for name in ("kernel.cu", "stage.py") if not (folder / name).is_file()]:
             raise InputError(f"{folder} is not a stage: it lacks {' and '.join(missing)}")
         return Stage(folder.resolve())
-    names = ", ".join(stage.name for stage in all_stages())
+    names = ", ".join(stage.name for stage in all_stages(op))
     raise InputError(f"unknown stage {wanted!r}: give a folder's path, or one of {names}")

@@ -12,7 +12,7 @@ from harness.stage import Stage, find_stage
 def laid_out(matrix, transposed=False, pitch=None, shift=0):
     """The same matrix with another storage order, pitch or starting element."""
     rows, cols, dtype = matrix.rows, matrix.cols, matrix.dtype
-    strides = (1, pitch or rows) if transposed else (pitch or cols, 1)
+    strides = (1, max(pitch or 0, rows)) if transposed else (pitch or cols, 1)
     return Matrix.strided(rows, cols, dtype, *strides, shift * dtype.size)
 
 

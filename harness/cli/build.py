@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from contextlib import suppress
 
-from harness.cli.selection import stages_named
+from harness.cli.selection import problem_of, stages_named
 from harness.compiler import nvrtc
 from harness.compiler.build import in_parallel
 from harness.report.build import build_table
@@ -12,27 +12,30 @@ from harness.report.render import print_table
 from harness.spec.device import H100
 from harness.spec.errors import HarnessError, Unsupported
 from harness.spec.kernel import Kernel
-from harness.spec.problem import Problem
-from harness.stage import Stage
+from harness.spec.problem import OPS
+from harness.stage import Stage, all_stages
 
 
 def build(arguments: Namespace) -> int:
-    stages = [
-        s.with_knobs(dict(arguments.knobs)) for s in stages_named(arguments.stages or ["all"])
-    ]
-    problem = Problem.gemm(4096, 4096, 4096, arguments.dtype)
-    built = in_parallel(lambda stage: _built_and_planned(stage, problem), stages)
+    names = arguments.stages or ["all"]
+    every = [stage for op in OPS for stage in all_stages(op)]
+    stages = every if names == ["all"] else stages_named(names)
+    built = in_parallel(lambda stage: _built_and_planned(stage, arguments), stages)
     if kernels := [kernel for kernel in built if isinstance(kernel, Kernel)]:
         version = ".".join(map(str, nvrtc.version()))
-        print_table(build_table(kernels, f"NVRTC {version}, {H100.architecture}, {problem.dtype}"))
+        print_table(
+            build_table(kernels, f"NVRTC {version}, {H100.architecture}, {arguments.dtype}")
+        )
     errors = [error for error in built if isinstance(error, HarnessError)]
     for error in errors:
         print(f"error: {error}", file=sys.stderr)
     return max((error.exit_status for error in errors), default=0)
 
 
-def _built_and_planned(stage: Stage, problem: Problem) -> Kernel:
+def _built_and_planned(stage: Stage, arguments: Namespace) -> Kernel:
     """Planning needs no GPU either, and is what finds a broken stage.py."""
+    stage = stage.with_knobs(dict(arguments.knobs))
+    problem = problem_of(stage.op, 4096, arguments.dtype, arguments.epilogue)
     with suppress(Unsupported):
         stage.steps(problem, H100)
     return stage.build(problem, H100)

@@ -3,21 +3,27 @@
 from argparse import Namespace
 
 from harness.cli.output import OutputFolder, progress
-from harness.cli.selection import one_problem, problem_of, stages_named, with_knobs
+from harness.cli.selection import common_op, one_problem, problem_of, stages_named, with_knobs
 from harness.lab.ladder import Ladder
 from harness.report.render import print_tables, write_reports
 from harness.spec import results
 from harness.spec.errors import KernelError, MachineError, Unsupported
 from harness.stage import find_stage
 
-_DEFAULT_SIZES = (2048, 4096, 8192)
+_DEFAULT_SHAPES: dict[str, list[int | tuple[int, int]]] = {
+    "gemm": [2048, 4096, 8192],
+    "bias_add": [4096, 8192],
+    "transpose": [4096, 8192, (2560, 32)],
+    "repack": [(8191, 8193)],
+}
 _ERROR_OF_STATUS = {results.DECLINED: Unsupported, results.NEEDS_HOPPER: MachineError}
 
 
 def run(arguments: Namespace) -> int:
-    stage, problem = find_stage(arguments.stage), one_problem(arguments)
+    stage = find_stage(arguments.stage)
+    problem = one_problem(arguments, stage.op)
     stage = with_knobs(stage, arguments, problem)
-    job = Ladder([problem], [stage], "ladder", arguments.command_line)
+    job = Ladder([problem], [stage], _kind(stage.op), arguments.command_line)
     job.run(arguments.sustained, progress)
     (row,) = job.results.rows
     if row.status != results.OK:
@@ -28,13 +34,20 @@ def run(arguments: Namespace) -> int:
 
 
 def ladder(arguments: Namespace) -> int:
-    sizes = arguments.sizes or (() if arguments.shapes else _DEFAULT_SIZES)
-    shapes = [*((size,) * 3 for size in sizes), *(arguments.shapes or ())]
-    problems = [problem_of(shape, arguments.dtype) for shape in shapes]
-    job = Ladder(
-        problems, stages_named(arguments.stages or ["all"]), "ladder", arguments.command_line
-    )
-    return run_and_report(job, arguments)
+    stages = stages_named(arguments.stages or ["all"], arguments.op or "gemm")
+    op = common_op(stages, arguments.op)
+    shapes = [*(arguments.sizes or ()), *(arguments.shapes or ())] or _DEFAULT_SHAPES[op]
+    problems = [
+        problem_of(op, shape, dtype, epilogue)
+        for epilogue in arguments.epilogue or [None]
+        for dtype in arguments.dtype or (["fp16"] if op == "gemm" else ["fp16", "fp32"])
+        for shape in shapes
+    ]
+    return run_and_report(Ladder(problems, stages, _kind(op), arguments.command_line), arguments)
+
+
+def _kind(op: str) -> str:
+    return "ladder" if op == "gemm" else op
 
 
 def run_and_report(job: Ladder, arguments: Namespace) -> int:

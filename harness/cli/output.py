@@ -18,6 +18,10 @@ def progress(message: str) -> None:
     print(f"[{time.monotonic() - _START:5.1f} s] {message}", file=sys.stderr, flush=True)
 
 
+def is_committed(folder: Path) -> bool:
+    return folder.resolve().is_relative_to(_COMMITTED_REPORTS.resolve())
+
+
 class OutputFolder:
     """Only `claim` touches it, so a run that cannot start changes nothing."""
 
@@ -30,8 +34,7 @@ class OutputFolder:
             raise InputError(f"{nearest} is not a folder that can be written: choose another --out")
         self._names, self._overwrite = list(names), arguments.overwrite
         self._chosen, self._claimed = arguments.out is not None, False
-        committed = self.path.resolve().is_relative_to(_COMMITTED_REPORTS.resolve())
-        if committed and (earlier := self._earlier()) and not self._overwrite:
+        if is_committed(self.path) and (earlier := self._earlier()) and not self._overwrite:
             raise InputError(
                 f"{earlier[0]} is a committed report: pass --overwrite to replace it, or "
                 "choose another --out"

@@ -4,8 +4,11 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from harness.cli import values
+from harness.spec.problem import EPILOGUES, OPS
 
 _STAGE = "4, 04, tma, 04_tma, or the path of a stage's folder"
+_DTYPES = ("fp16", "bf16", "fp32")
+_EPILOGUE = "default: bias for bias_add, and otherwise none"
 
 
 def make_parser() -> ArgumentParser:
@@ -45,9 +48,15 @@ def _ladder(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--sizes", type=values.size, nargs="+", metavar="N", help="default: 2048 4096 8192"
     )
-    parser.add_argument("--shapes", type=values.shape, nargs="+", metavar="MxNxK")
+    parser.add_argument(
+        "--shapes", type=values.shape, nargs="+", metavar="MxNxK", help="MxN if memory-bound"
+    )
     parser.add_argument("--stages", nargs="+", metavar="STAGE", help=f"each is {_STAGE}")
-    _dtype(parser)
+    parser.add_argument("--op", choices=OPS, help="which staircase; default: gemm")
+    parser.add_argument(
+        "--dtype", choices=_DTYPES, nargs="+", help="default: fp16, and fp32 too if memory-bound"
+    )
+    parser.add_argument("--epilogue", choices=EPILOGUES, nargs="+", help=_EPILOGUE)
     _regime(parser)
     _output(parser)
 
@@ -79,7 +88,8 @@ def _one_problem(parser: ArgumentParser) -> None:
 
 
 def _dtype(parser: ArgumentParser) -> None:
-    parser.add_argument("--dtype", choices=["fp16", "bf16"], default="fp16")
+    parser.add_argument("--dtype", choices=_DTYPES, default="fp16")
+    parser.add_argument("--epilogue", choices=EPILOGUES, help=_EPILOGUE)
 
 
 def _knobs(parser: ArgumentParser) -> None:

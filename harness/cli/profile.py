@@ -6,15 +6,16 @@ from argparse import Namespace
 from pathlib import Path
 
 from harness.cli.output import OutputFolder, progress
-from harness.cli.selection import one_problem, stages_named, with_knobs
+from harness.cli.selection import common_op, one_problem, stages_named, with_knobs
 from harness.lab.profile import profile as profile_stages
 from harness.report.profile import profile_table
 from harness.report.render import print_table
 
 
 def profile(arguments: Namespace) -> int:
-    problem = one_problem(arguments)
-    stages = [with_knobs(stage, arguments, problem) for stage in stages_named(arguments.stages)]
+    stages = stages_named(arguments.stages)
+    problem = one_problem(arguments, common_op(stages))
+    stages = [with_knobs(stage, arguments, problem) for stage in stages]
     report = f"{stages[0].name if len(stages) == 1 else 'stages'}.ncu-rep"
     folder = OutputFolder(arguments, [report, *(f"{stage.name}.json" for stage in stages)])
     progress(f"{problem}: profiling {', '.join(stage.name for stage in stages)}")

@@ -14,7 +14,7 @@ def size(text: str) -> int:
 
 def shape(text: str) -> tuple[int, ...]:
     extents = re.split("[xX\N{MULTIPLICATION SIGN}]", text)
-    if len(extents) != 3:
+    if len(extents) not in (2, 3):
         raise ArgumentTypeError(f"{text!r} is not a shape: write MxNxK, such as 512x4096x1024")
     return tuple(size(extent) for extent in extents)
 

@@ -29,6 +29,7 @@ class Device:
             raise MachineError(f"the {self.name} is too old: use an Ampere GPU or a later one")
         # The primary context is the one that PyTorch and CuPy use, so their pointers are valid.
         self.context = checked(driver.cuDevicePrimaryCtxRetain(self.handle))
+        self._context_handle = int(self.context)
         self._shared_bytes = self.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self._modules: dict[bytes, Any] = {}
 
@@ -46,6 +47,9 @@ class Device:
     def memory_bytes(self) -> int:
         return checked(driver.cuDeviceTotalMem(self.handle))
 
+    def is_current(self) -> bool:
+        return int(driver.cuCtxGetCurrent()[1]) == self._context_handle
+
     @contextmanager
     def current(self) -> Iterator[None]:
         """Makes this the calling thread's GPU, and then gives the caller's back."""
@@ -54,6 +58,12 @@ class Device:
             yield
         finally:
             driver.cuCtxPopCurrent()
+
+    def free_in_stream(self, address: int, stream: int) -> None:
+        """For finalisers: they run in any thread, and can do nothing about an error."""
+        driver.cuCtxPushCurrent(self.context)
+        driver.cuMemFreeAsync(address, stream)
+        driver.cuCtxPopCurrent()
 
     def function(self, kernel: Kernel, entry: str) -> Any:
         """The loaded entry point, allowed all the shared memory that the GPU has."""

@@ -30,3 +30,7 @@ class Buffer:
         checked(driver.cuMemcpyDtoHAsync(target, self.address, self.size, stream.handle))
         stream.synchronize()
         return host.raw
+
+
+def copy(target: int, source: int, size: int, stream: int) -> None:
+    checked(driver.cuMemcpyDtoDAsync(target, source, size, stream))

@@ -15,7 +15,38 @@ class Stream:
         weakref.finalize(self, driver.cuStreamDestroy, self.handle).atexit = False
 
     def synchronize(self) -> None:
-        checked(driver.cuStreamSynchronize(self.handle))
+        synchronize(self.handle)
+
+
+def synchronize(stream: int) -> None:
+    checked(driver.cuStreamSynchronize(stream))
+
+
+def handle_of(stream: object) -> int:
+    """Of a raw handle, or of PyTorch's, CuPy's or cuda.core's stream."""
+    if protocol := getattr(stream, "__cuda_stream__", None):
+        return int((protocol() if callable(protocol) else protocol)[1])
+    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if isinstance(handle, driver.CUstream) or (type(handle) is int and handle >= 0):
+        return int(handle)
+    raise TypeError(f"`stream` is {stream!r}: it must be a CUDA stream, its handle, or None")
+
+
+def wait_for(producer: int, consumer: int) -> None:
+    """Makes `consumer` wait for all that is now queued on `producer`."""
+    # A graph cannot depend on work outside it, so a capture orders its own streams.
+    if producer == consumer or _is_capturing(consumer) or _is_capturing(producer):
+        return
+    event = checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+    try:
+        checked(driver.cuEventRecord(event, producer))
+        checked(driver.cuStreamWaitEvent(consumer, event, 0))
+    finally:
+        driver.cuEventDestroy(event)
+
+
+def _is_capturing(stream: int) -> bool:
+    return bool(checked(driver.cuStreamIsCapturing(stream)))
 
 
 class Event:

@@ -13,6 +13,7 @@ from harness.lab.baselines import CublasBaselines
 from harness.lab.check.bound import Inputs
 from harness.lab.check.checker import Checker
 from harness.lab.check.kernels import lab_kernels
+from harness.lab.copy_baselines import CopyBaselines
 from harness.lab.entrant import Entrant, require_room, row_for, time_limit
 from harness.lab.machine import describe_machine
 from harness.lab.rotation import Rotation
@@ -65,7 +66,8 @@ class Contest:
             return
         self._progress("timing the baselines")
         rotation = Rotation(self._problem, self._kernels)
-        baselines = CublasBaselines(self._problem, rotation, self._kernels, sustained)
+        kind = CublasBaselines if self._problem.op == "gemm" else CopyBaselines
+        baselines = kind(self._problem, rotation, self._kernels, sustained)
         self._progress("timing")
         runners = baselines.entrants | self._runners()
         samples = Race(runners, rotation, self._kernels, self._watch).run(sustained)

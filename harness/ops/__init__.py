@@ -1,0 +1,1 @@
+"""The functions for real work, on the caller's own arrays."""

@@ -17,6 +17,10 @@ class DeviceSpec:
         return self.capability == (9, 0)
 
     @property
+    def has_dependent_launch(self) -> bool:
+        return self.capability >= (9, 0)
+
+    @property
     def architecture(self) -> str:
         """The compiler's target. wgmma and setmaxnreg need the `a` of `sm_90a`."""
         major, minor = self.capability

@@ -1,6 +1,7 @@
 """The element types."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from harness.spec.errors import InputError
 
@@ -8,6 +9,7 @@ from harness.spec.errors import InputError
 @dataclass(frozen=True)
 class DType:
     name: str  # also the type's name in the kernels
+    numpy_name: str  # and PyTorch's
     size: int  # bytes
     mantissa_bits: int
     min_exponent: int
@@ -26,14 +28,23 @@ class DType:
         return self.name
 
 
-FP16 = DType("fp16", 2, 10, -14)
-BF16 = DType("bf16", 2, 7, -126)
-FP32 = DType("fp32", 4, 23, -126)
+FP16 = DType("fp16", "float16", 2, 10, -14)
+BF16 = DType("bf16", "bfloat16", 2, 7, -126)
+FP32 = DType("fp32", "float32", 4, 23, -126)
+E4M3 = DType("e4m3", "float8_e4m3fn", 1, 3, -6)
+E5M2 = DType("e5m2", "float8_e5m2", 1, 2, -14)
 
-DTYPES = {dtype.name: dtype for dtype in (FP16, BF16, FP32)}
+DTYPES = {dtype.name: dtype for dtype in (FP16, BF16, FP32, E4M3, E5M2)}
 
 
 def dtype_named(name: str) -> DType:
     if name not in DTYPES:
         raise InputError(f"unknown dtype {name!r}: use one of {', '.join(DTYPES)}")
     return DTYPES[name]
+
+
+def numpy_dtype_named(name: str) -> Any:
+    import ml_dtypes  # slow, and NumPy alone has no bfloat16 or float8
+    import numpy as np
+
+    return np.dtype(getattr(ml_dtypes, name, name))

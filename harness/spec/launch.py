@@ -3,18 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.spec.operands import Operand, Workspace
-from harness.spec.tensor_map import TensorMap
-
-Argument = Operand | Workspace | TensorMap | int | float
-
 
 @dataclass(frozen=True)
 class Launch:
     entry: str  # the `extern "C" __global__` function
     grid: int  # blocks, not clusters; flat, because y and z stop at 65,535
     threads: int
-    args: Sequence[Argument]
+    args: Sequence[object]  # each is an Operand, Workspace, TensorMap, int, float or packed struct
     shared_bytes: int = 0
     cluster: int = 1  # blocks in a cluster
     dependent: bool = False  # may start early; the kernel must call `griddepcontrol.wait`

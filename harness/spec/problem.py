@@ -1,13 +1,16 @@
 """What is to be computed."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from harness.spec.dtypes import DType, dtype_named
 from harness.spec.errors import InputError, Unsupported
 from harness.spec.matrix import Matrix
 from harness.spec.operands import BIAS, A, B, C, D, Operand
 
+OPS = ("gemm", "bias_add", "transpose", "repack")
 ACTIVATIONS = ("relu", "gelu", "silu")
+EPILOGUES = ("none", "bias", *ACTIVATIONS, *(f"bias_{name}" for name in ACTIVATIONS))
 MAX_EXTENT = 2**31 - 2**16  # kernels hold a coordinate in an int, and step a tile past the edge
 
 
@@ -16,7 +19,8 @@ class Problem:
     """`D[M,N] = act(alpha * A[M,K] @ B[N,K].T + beta * C + bias[N])`.
 
     B is described as `[N,K]`, like a linear layer's weight, whichever way it is stored. The
-    memory-bound ops have K = 0 and an empty B: they read A, which is `[M,N]`.
+    memory-bound ops have K = 0 and an empty B: they read A, which is `[M,N]`, and `transpose`
+    writes a D that is `[N,M]`.
     """
 
     m: int
@@ -33,7 +37,8 @@ class Problem:
     beta: float = 0.0
 
     def __post_init__(self) -> None:
-        if not all(0 <= extent <= MAX_EXTENT for extent in (self.m, self.n, self.k)):
+        extents = (self.m, self.n, self.k)
+        if min(extents) < 0 or (self.op == "gemm" and max(extents) > MAX_EXTENT):
             raise InputError(f"{self.shape} is out of range: each size is 0 to {MAX_EXTENT:,}")
         if self.activation not in (None, *ACTIVATIONS):
             choices = ", ".join(ACTIVATIONS)
@@ -45,6 +50,30 @@ class Problem:
         element = dtype_named(dtype)
         a, b, d = (Matrix.dense(*shape, element) for shape in ((m, k), (n, k), (m, n)))
         return Problem(m, n, k, a, b, d)
+
+    @staticmethod
+    def memory_bound(
+        op: str, a: Matrix, d: Matrix, bias: Matrix | None = None, activation: str | None = None
+    ) -> "Problem":
+        empty = Matrix.dense(0, 0, a.dtype)
+        return Problem(a.rows, a.cols, 0, a, empty, d, op, bias=bias, activation=activation)
+
+    @staticmethod
+    def dense(op: str, shape: Sequence[int], dtype: str, epilogue: str | None = None) -> "Problem":
+        """The lab's problem for any op. A bias has the output's type."""
+        if op == "gemm":
+            problem = Problem.gemm(shape[0], shape[1], shape[2], dtype)
+        else:
+            a = Matrix.dense(shape[0], shape[1], dtype_named(dtype))
+            outputs = {
+                "transpose": Matrix.dense(a.cols, a.rows, a.dtype),
+                "repack": a.aligned_copy(),
+            }
+            problem = Problem.memory_bound(op, a, outputs.get(op, a))
+        epilogue = epilogue or ("bias" if op == "bias_add" else "none")
+        bias = Matrix.dense(1, problem.n, problem.d.dtype) if epilogue.startswith("bias") else None
+        activation = epilogue.removeprefix("bias").removeprefix("_").removeprefix("none")
+        return replace(problem, bias=bias, activation=activation or None)
 
     @property
     def dtype(self) -> DType:
@@ -80,7 +109,8 @@ class Problem:
         return {
             "A_TYPE": self.a.dtype.name,
             "D_TYPE": self.d.dtype.name,
-            "BIAS_TYPE": self.bias.dtype.name if self.bias else "absent",
+            "BIAS_TYPE": (self.bias or self.d).dtype.name,
+            "WITH_BIAS": str(int(self.bias is not None)),
             "ACTIVATION_NAME": self.activation or "none",
         }
 
@@ -92,6 +122,20 @@ class Problem:
             raise Unsupported("this stage has no epilogue")
         if not (self.a.is_row_major and self.b.is_row_major and self.d.is_row_major):
             raise Unsupported("this stage needs A stored [M,K], B stored [N,K] and D stored [M,N]")
+
+    def takes_vectors(self, count: int) -> bool:
+        """Whether every row of every operand can be moved `count` elements at a time."""
+        return all(
+            matrix.is_row_major and matrix.alignment >= min(16, count * matrix.dtype.size)
+            for matrix in self.operands.values()
+        )
+
+    def require_vectors(self, count: int) -> None:
+        if not self.takes_vectors(count):
+            raise Unsupported(
+                f"this step needs contiguous rows that start on {count * self.dtype.size}-byte "
+                f"boundaries: use a width that is a multiple of {count}"
+            )
 
     def __str__(self) -> str:
         epilogue = "" if self.epilogue == "none" else f" {self.epilogue}"

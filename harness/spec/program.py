@@ -8,7 +8,7 @@ from harness.spec.arithmetic import round_up
 from harness.spec.device import DeviceSpec
 from harness.spec.errors import KernelError, Unsupported
 from harness.spec.kernel import Kernel
-from harness.spec.launch import Argument, Launch
+from harness.spec.launch import Launch
 from harness.spec.matrix import BASE_ALIGNMENT
 from harness.spec.operands import Operand, Workspace
 from harness.spec.problem import Problem
@@ -101,12 +101,14 @@ def _check_geometry(launch: Launch, device: DeviceSpec, where: str) -> None:
         )
 
 
-def _parameter(argument: Argument, size: int, problem: Problem, where: str) -> bytes | Address:
+def _parameter(argument: object, size: int, problem: Problem, where: str) -> bytes | Address:
     if isinstance(argument, TensorMap) and size == TENSOR_MAP_BYTES:
         return Address(argument.operand, argument.tiling(problem.operands[argument.operand]))
     if isinstance(argument, Operand | Workspace):
         if size == 8:
             return Address(argument)
+    elif isinstance(argument, bytes) and size == len(argument):
+        return argument
     elif isinstance(argument, float) and size == 4:
         return struct.pack("f", argument)
     elif isinstance(argument, int) and size <= 8:

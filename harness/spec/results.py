@@ -67,6 +67,11 @@ class Row:
     vs_tuned_without_dependent_launch: float | None = None
     cublas_microseconds: float | None = None
     tuned_microseconds: float | None = None
+    vs_copy: float | None = None  # a memory-bound op's baseline, in place of cuBLAS
+    vs_copy_without_dependent_launch: float | None = None
+    copy_microseconds: float | None = None
+    torch_microseconds: float | None = None
+    route: str | None = None  # what a production kernel chose to run
     error: float | None = None  # the worst element's error as a share of its bound; at most 1
     sm_clock_mhz: int | None = None  # read just after the timing
     power_watts: float | None = None

@@ -64,3 +64,10 @@ def to_host(kernels):
         )
 
     return read
+
+
+@pytest.fixture
+def torch():
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    return torch

@@ -1,6 +1,6 @@
 """Launches each kernel on arrays with no guard bytes, so that a sanitizer sees any overrun."""
 
-from support import with_layouts
+from support import padded, with_layouts
 
 from harness.gpu.device import current_device
 from harness.gpu.launcher import Launcher
@@ -8,6 +8,7 @@ from harness.gpu.memory import Buffer
 from harness.gpu.stream import Stream
 from harness.spec import Problem
 from harness.spec.operands import address_list
+from harness.spec.problem import OPS
 from harness.stage import all_stages
 
 
@@ -16,6 +17,13 @@ def cases():
     for stage in all_stages():
         yield stage, ragged
         yield stage, Problem.gemm(137, 267, 200 if stage.needs_hopper else 203)
+    for op in OPS[1:]:
+        for stage in all_stages(op):
+            for dtype in ("fp16", "fp32"):
+                yield stage, padded(Problem.dense(op, (137, 267), dtype))
+        for dtype in ("fp16", "fp32"):
+            for shape in ((137, 267), (138, 266)):
+                yield all_stages(op)[-1], Problem.dense(op, shape, dtype)
 
 
 if __name__ == "__main__":

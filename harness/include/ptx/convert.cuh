@@ -8,6 +8,12 @@ struct fp16 {
 struct bf16 {
   uint16_t bits;
 };
+struct e4m3 {
+  uint8_t bits;
+};
+struct e5m2 {
+  uint8_t bits;
+};
 using fp32 = float;
 
 namespace ptx {
@@ -23,6 +29,14 @@ template <>
 struct Spelling<bf16> {
   static constexpr char name[] = "bf16";
 };
+template <>
+struct Spelling<e4m3> {
+  static constexpr char name[] = "e4m3";
+};
+template <>
+struct Spelling<e5m2> {
+  static constexpr char name[] = "e5m2";
+};
 
 __forceinline__ float to_float(float x) { return x; }
 __forceinline__ float to_float(bf16 x) { return __uint_as_float(uint32_t(x.bits) << 16); }
@@ -33,9 +47,21 @@ __forceinline__ float to_float(fp16 x) {
 }
 
 template <class T>
+  requires(sizeof(T) == 1)
+__forceinline__ float to_float(T x) {
+  uint32_t pair;
+  asm("cvt.rn.f16x2.%2x2 %0, %1;" : "=r"(pair) : "h"(uint16_t(x.bits)), "C"(Spelling<T>::name));
+  return to_float(fp16{uint16_t(pair)});
+}
+
+template <class T>
 __forceinline__ T from_float(float x) {
   if constexpr (same_type<T, float>) {
     return x;
+  } else if constexpr (sizeof(T) == 1) {
+    uint16_t pair;
+    asm("cvt.rn.satfinite.%2x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(x), "C"(Spelling<T>::name));
+    return {uint8_t(pair)};
   } else {
     T narrow;
     asm("cvt.rn.%2.f32 %0, %1;" : "=h"(narrow.bits) : "f"(x), "C"(Spelling<T>::name));

@@ -10,7 +10,7 @@ from harness.lab.check.reference import Reference
 from harness.spec.arithmetic import ceil_div
 from harness.spec.dtypes import FP32
 from harness.spec.matrix import Matrix
-from harness.spec.operands import BIAS, C, D, address_list
+from harness.spec.operands import BIAS, A, C, D, address_list
 from harness.spec.problem import Problem
 
 
@@ -75,7 +75,11 @@ class Checker:
             every_row = replace(problem.bias, rows=problem.m, row_stride=0)
             bias = view_of(every_row, self.arrays[BIAS].address)
         bound = bound_for(problem, self._inputs)
-        return Compare(self.arrays[D].view, self._reference.view, c, bias, bound)
+        sums = self._reference.view
+        if problem.op != "gemm":
+            source = problem.a.T if problem.op == "transpose" else problem.a
+            sums = view_of(source, self.arrays[A].address)
+        return Compare(self.arrays[D].view, sums, c, bias, bound)
 
     def _wrote_outside(self, array: Guarded) -> bool:
         self._kernels.erase(array.view)

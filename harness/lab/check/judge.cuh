@@ -1,8 +1,6 @@
 // Whether one output element is right. Plain C++, so that the tests can run it with no GPU.
 #pragma once
-#include "base.cuh"
-
-enum class Activation : int { none, relu, gelu, silu };
+#include "activation.cuh"
 
 // Mirrors `Bound` in bound.py, which derives it.
 struct Bound {

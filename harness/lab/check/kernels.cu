@@ -2,12 +2,16 @@
 #include "judge.cuh"
 #include "ptx/convert.cuh"
 
-enum class Type : int { fp16, bf16, fp32 };
+enum class Type : int { fp16, bf16, fp32, e4m3, e5m2 };
 
 template <class Visit>
 __forceinline__ auto with_type(Type type, Visit visit) {
   if (type == Type::fp16) return visit(fp16{});
   if (type == Type::bf16) return visit(bf16{});
+#if __CUDA_ARCH__ >= 890  // older GPUs cannot convert fp8
+  if (type == Type::e4m3) return visit(e4m3{});
+  if (type == Type::e5m2) return visit(e5m2{});
+#endif
   return visit(fp32{});
 }
 

@@ -1,0 +1,21 @@
+import struct
+
+from harness.spec import BIAS, A, D, DeviceSpec, Kernel, Launch, Problem, ceil_div
+from harness.spec.tiling import row_tiles
+
+OP = "bias_add"
+
+
+def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
+    x, out, size = problem.a, problem.d, problem.dtype.size
+    width = next((width for width in (16, 4) if problem.takes_vectors(width // size)), None)
+    entry = f"bias_add_{width}_byte" if width else "bias_add_scalar"
+    rows = kernel.VECTOR_ROWS if width == 16 else kernel.NARROW_ROWS
+    vectors = ceil_div(problem.n * size, width or size)
+    grid, *tiles = row_tiles(problem.m, vectors, kernel.THREADS, rows)
+    bias_stride = problem.bias.col_stride if problem.bias else 0
+    strides = struct.pack(
+        "5q", x.row_stride, x.col_stride, bias_stride, out.row_stride, out.col_stride
+    )
+    args = (A, BIAS, D, problem.m, problem.n, strides, *tiles)
+    return [Launch(entry, grid, kernel.THREADS, args, dependent=device.has_dependent_launch)]

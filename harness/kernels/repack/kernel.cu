@@ -1,0 +1,80 @@
+// Copies any strided view. `repack` does so at the speed of an aligned copy, from rows at any
+// alignment to rows aligned to 16 bytes; `gather` takes whatever is left, an element at a time.
+#include "memory/row_tiles.cuh"
+#include "memory/vector.cuh"
+#include "problem.cuh"
+#include "ptx/griddepcontrol.cuh"
+
+KNOB(THREADS, 256)
+KNOB(VECTOR_ROWS, 2)  // that a thread of `repack` takes
+KNOB(NARROW_ROWS, 8)  // and of `gather`
+EXPORT(COUNT, 16 / sizeof(Element))
+
+// The 16 bytes that start `skip` bytes into `low`, and run on into `high`.
+__forceinline__ uint4 shifted(uint4 low, uint4 high, int skip) {
+  uint32_t w[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+#pragma unroll
+  for (int i = 0; i < 6; ++i) w[i] = skip & 8 ? w[i + 2] : w[i];
+#pragma unroll
+  for (int i = 0; i < 5; ++i) w[i] = skip & 4 ? w[i + 1] : w[i];
+  const int bits = skip % 4 * 8;
+  return {__funnelshift_r(w[0], w[1], bits), __funnelshift_r(w[1], w[2], bits),
+          __funnelshift_r(w[2], w[3], bits), __funnelshift_r(w[3], w[4], bits)};
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    repack(const Element* x, Element* out, int64_t m, int64_t n, int64_t x_pitch, int64_t out_pitch,
+           int blocks_across, int across_log2) {
+  const RowTile<THREADS, VECTOR_ROWS, COUNT> tile(blocks_across, across_log2);
+  const Element* end = x + (m - 1) * x_pitch + n;
+  ptx::griddepcontrol_launch_dependents();
+  ptx::griddepcontrol_wait();
+  if (tile.col >= n) return;
+
+  // Two aligned loads hold the thread's 16 bytes. The second is its neighbour's first, so L1 has it.
+  Vector<Element, COUNT> values[VECTOR_ROWS];
+#pragma unroll
+  for (int i = 0; i < VECTOR_ROWS; ++i) {
+    const Element* from = x + smaller(tile.row + i * tile.row_step, m - 1) * x_pitch + tile.col;
+    const int skip = uint64_t(from) % 16;
+    const uint4* window = (const uint4*)((const char*)from - skip);
+    if ((const Element*)window >= x && (const Element*)(window + 2) <= end) {
+      values[i].words[0] = shifted(window[0], window[1], skip);
+    } else {  // the window would reach outside the array
+#pragma unroll
+      for (int j = 0; j < COUNT; ++j) values[i].at[j] = from[tile.col + j < n ? j : 0];
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < VECTOR_ROWS; ++i) {
+    const int64_t row = tile.row + i * tile.row_step;
+    if (row >= m) return;
+    Element* to = out + row * out_pitch + tile.col;
+    if (tile.col + COUNT <= n) {
+      values[i].store(to);
+    } else {
+#pragma unroll
+      for (int j = 0; j < COUNT; ++j)
+        if (tile.col + j < n) to[j] = values[i].at[j];
+    }
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    gather(const Element* x, Element* out, int64_t m, int64_t n, int64_t x_row, int64_t x_col,
+           int64_t out_row, int64_t out_col, int blocks_across, int across_log2) {
+  const RowTile<THREADS, NARROW_ROWS, 1> tile(blocks_across, across_log2);
+  ptx::griddepcontrol_launch_dependents();
+  ptx::griddepcontrol_wait();
+  if (tile.col >= n) return;
+
+  Element values[NARROW_ROWS];
+#pragma unroll
+  for (int i = 0; i < NARROW_ROWS; ++i)
+    values[i] = x[smaller(tile.row + i * tile.row_step, m - 1) * x_row + tile.col * x_col];
+#pragma unroll
+  for (int i = 0; i < NARROW_ROWS; ++i) {
+    const int64_t row = tile.row + i * tile.row_step;
+    if (row < m) out[row * out_row + tile.col * out_col] = values[i];
+  }
+}

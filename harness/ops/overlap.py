@@ -1,0 +1,42 @@
+"""An output must not share memory with an input, or with itself."""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+
+from harness.spec.matrix import Matrix
+
+_MOST_WORK = 100_000  # the exact question is NP-hard; past this, assume the worst
+
+
+def overlaps(first: Matrix, first_address: int, second: Matrix, second_address: int) -> bool:
+    """Exactly, so that two column blocks of one array are not mistaken for each other."""
+    views = _phantom(first, first_address), _phantom(second, second_address)
+    try:
+        return bool(np.shares_memory(*views, max_work=_MOST_WORK))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def overlaps_itself(matrix: Matrix) -> bool:
+    if matrix.size == 0:
+        return False
+    down, across = abs(matrix.row_stride), abs(matrix.col_stride)
+    if down == 0 or across == 0:  # in normal form, only an extent above 1 keeps a stride of 0
+        return True
+    common = math.gcd(down, across)
+    return across // common < matrix.rows and down // common < matrix.cols
+
+
+def _phantom(matrix: Matrix, address: int) -> np.ndarray:
+    """An array at a device address, for NumPy to reason about. It must never be read."""
+    size = matrix.dtype.size
+    interface = {
+        "version": 3,
+        "shape": (matrix.rows, matrix.cols),
+        "strides": (matrix.row_stride * size, matrix.col_stride * size),
+        "typestr": f"<u{size}",
+        "data": (address, True),
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))

@@ -1,0 +1,45 @@
+"""`harness.transpose`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from harness.gpu.device import Device
+from harness.gpu.launcher import Launcher, Runnable
+from harness.ops.arrays.argument import Argument
+from harness.ops.kernels import copy_steps
+from harness.ops.operation import Operation, Request
+from harness.spec.matrix import Matrix
+from harness.spec.operands import A, D, Operand
+from harness.spec.problem import Problem
+from harness.spec.route import Route
+
+
+def transpose(x: Any, *, out: Any = None, stream: Any = None) -> Any:
+    """A dense copy of `x.T`, for a 2-D `x` with any strides and elements of 1, 2 or 4 bytes."""
+    return _OPERATION((x, None, out), (), stream)
+
+
+def route(x: Any, *, out: Any = None, stream: Any = None) -> Route:
+    return _OPERATION.route((x, None, out), ())
+
+
+def _understand(arguments: Mapping[Operand, Argument]) -> Request:
+    x, out = arguments[A], arguments.get(D)
+    a = x.matrix(x.dtype_of_same_size())
+    d = Matrix.dense(a.cols, a.rows, a.dtype)
+    if out:
+        out.require_shape((a.cols, a.rows), "the shape of `x` reversed")
+        if out.dtype_name != x.dtype_name:
+            raise TypeError(f"`out` is {out.dtype_name}: it must be {x.dtype_name}, as `x` is")
+        d = out.matrix(a.dtype)
+    return Request(Problem.memory_bound("transpose", a, d), (a.cols, a.rows))
+
+
+def _prepare(request: Request, device: Device) -> tuple[Route, Runnable]:
+    x, out = request.problem.a, request.problem.d
+    steps = copy_steps(A, x.T, D, out, device.spec)
+    reason = f"its pointers and pitches are aligned to {min(x.alignment, out.alignment)} bytes"
+    return Route.of(steps, reason), Launcher(steps, device)
+
+
+_OPERATION = Operation({A: "x", D: "out"}, _understand, _prepare)
