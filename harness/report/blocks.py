@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from pathlib import Path
 
+from harness.report.bandwidth_tables import bandwidth_page, shares_page
 from harness.report.ladder_tables import headline_page, ladder_page, stage_page
 from harness.report.machine import machine_table
 from harness.report.markdown import page_markdown
@@ -41,6 +42,16 @@ def _ncu(checkout: Path, stage: str) -> Page:
     return [profile_table(profile, before if comparable else None)]
 
 
+def _bandwidth(checkout: Path, report: str) -> Page:
+    results = _results(checkout, report)
+    return bandwidth_page(results) if results else []
+
+
+def _shares(checkout: Path, report: str) -> Page:
+    results = _results(checkout, report)
+    return shares_page(results) if results else []
+
+
 def _machine(checkout: Path, report: str) -> Page:
     results = _results(checkout, report)
     return [machine_table(results)] if results else []
@@ -52,6 +63,8 @@ BLOCKS: dict[str, Callable[..., Page]] = {
     "ladder": _ladder,
     "stage": _stage,
     "ncu": _ncu,
+    "bandwidth": _bandwidth,
+    "bandwidth-shares": _shares,
     "machine": _machine,
 }
 

@@ -9,6 +9,8 @@ from harness.spec.results import OK, Results, Row
 
 CUBLAS = "cuBLAS"
 TUNED = "tuned cuBLASLt"
+COPY = "copy"
+PYTORCH = "PyTorch"
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Speed:
     microseconds: float | None = None
     tflops: float | None = None
     vs_cublas: float | None = None
+    vs_copy: float | None = None
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,12 @@ class Ladder:
 
     @property
     def title(self) -> str:
+        return f"{self.rows[0].shape} {self.variant}"
+
+    @property
+    def variant(self) -> str:
         row = self.rows[0]
-        return f"{row.shape} {row.dtype}" + ("" if row.epilogue == "none" else f" {row.epilogue}")
+        return row.dtype + ("" if row.epilogue == "none" else f" {row.epilogue}")
 
     @property
     def flops(self) -> int:
@@ -45,6 +52,13 @@ class Ladder:
         elements = row.m * row.k + row.n * row.k + row.m * row.n
         return self.flops / (elements * DTYPES[row.dtype].size)
 
+    def terabytes_per_second(self, microseconds: float | None) -> float | None:
+        """Of a memory-bound op, which reads each element once and writes it once."""
+        row = self.rows[0]
+        if row.dtype not in DTYPES:
+            return None
+        return quotient(2e-6 * row.m * row.n * DTYPES[row.dtype].size, microseconds)
+
     def row(self, name: str) -> Row | None:
         return next((row for row in self.rows if label(row) == name), None)
 
@@ -52,15 +66,15 @@ class Ladder:
         row = self.row(name)
         if row is None or row.status != OK:
             return Speed()
-        return Speed(row.microseconds, row.tflops, row.vs_cublas)
+        return Speed(row.microseconds, row.tflops, row.vs_cublas, row.vs_copy)
 
     def gain(self, position: int) -> float | None:
         """The speed-up over the row before, if both have a speed."""
         before, row = self.rows[position - 1], self.rows[position]
         if position == 0 or before.status != OK or row.status != OK:
             return None
-        # Each stage is timed beside cuBLAS, so going through it cancels the clock's drift.
-        return quotient(row.vs_cublas, before.vs_cublas) or quotient(
+        # Each stage is timed beside the baseline, so going through it cancels the clock's drift.
+        return quotient(share(row), share(before)) or quotient(
             before.microseconds, row.microseconds
         )
 
@@ -72,6 +86,16 @@ class Ladder:
     def tuned(self) -> Speed:
         ratios = (quotient(_cublas_time(row), _tuned_time(row)) for row in self._timed)
         return self._baseline(_median(map(_tuned_time, self._timed)), _median(ratios))
+
+    @property
+    def copy(self) -> Speed:
+        microseconds = _median(row.copy_microseconds for row in self._timed)
+        return Speed(microseconds, vs_copy=1.0) if microseconds else Speed()
+
+    @property
+    def torch(self) -> Speed:
+        microseconds = _median(row.torch_microseconds for row in self._timed)
+        return Speed(microseconds, vs_copy=quotient(self.copy.microseconds, microseconds))
 
     @property
     def _timed(self) -> list[Row]:
@@ -93,6 +117,11 @@ def ladders(results: Results) -> list[Ladder]:
 def label(row: Row) -> str:
     knobs = ", ".join(f"{name}={value}" for name, value in row.knobs.items())
     return f"{row.kernel} ({knobs})" if knobs else row.kernel
+
+
+def share(row: Row) -> float | None:
+    """Its speed against its op's baseline: cuBLAS for a GEMM, and otherwise a copy."""
+    return row.vs_cublas if row.op == "gemm" else row.vs_copy
 
 
 def stage_labels(results: Results) -> list[str]:

@@ -10,6 +10,7 @@ from harness.report.ladder import (
     label,
     ladders,
     quotient,
+    share,
     short_titles,
     stage_labels,
 )
@@ -34,7 +35,7 @@ def stage_page(results: Results, kernel: str) -> Page:
                 name = ladder.title + label(row).removeprefix(kernel)
                 cells = _stage_cells(ladder, position, results.machine.peak_tflops)
                 records.append({"problem": name} | cells)
-                notes += _failure(name, row)
+                notes += failure_notes(name, row)
     return [Table.of("", records, notes), *_footer(results)] if records else []
 
 
@@ -44,7 +45,7 @@ def headline_page(results: Results) -> Page:
     if not stages:
         return [NO_ROWS, *caveats(results)]
     titles = short_titles(problems)
-    rows = [[stage, *(_share(ladder.row(stage)) for ladder in problems)] for stage in stages]
+    rows = [[stage, *(share_cell(ladder.row(stage)) for ladder in problems)] for stage in stages]
     if any(tuned := [percent(ladder.tuned.vs_cublas) for ladder in problems]):
         rows.append([TUNED, *tuned])
     outcomes = [
@@ -66,7 +67,7 @@ def _problem_table(ladder: Ladder, peak: float | None) -> Table:
     for name, speed in ((CUBLAS, ladder.cublas), (TUNED, ladder.tuned)):
         if speed.microseconds:
             records.append({"stage": name} | _speed_cells(speed, peak))
-    notes = [note for row in ladder.rows for note in _failure(label(row), row)]
+    notes = [note for row in ladder.rows for note in failure_notes(label(row), row)]
     return Table.of(ladder.title, records, notes)
 
 
@@ -98,13 +99,13 @@ def _against_tuned(row: Row) -> str:
     return f"{ratio(row.vs_tuned)} ({row.vs_tuned_low:.3f}-{row.vs_tuned_high:.3f})"
 
 
-def _share(row: Row | None) -> str:
+def share_cell(row: Row | None) -> str:
     if row is None:
         return ""
-    return percent(row.vs_cublas) if row.status == OK else row.status
+    return percent(share(row)) if row.status == OK else row.status
 
 
-def _failure(name: str, row: Row) -> list[str]:
+def failure_notes(name: str, row: Row) -> list[str]:
     return [f"{name}, {row.status}: {row.detail}"] if row.status != OK and row.detail else []
 
 

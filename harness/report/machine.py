@@ -13,7 +13,7 @@ def conditions(results: Results) -> str:
     noises = [row.noise for row in results.rows if row.noise is not None]
     parts = [
         machine.gpu,
-        f"cuBLAS {machine.cublas}" if machine.cublas else "",
+        f"cuBLAS {machine.cublas}" if machine.cublas and _has_gemm(results) else "",
         f"{machine.regime} timing",
         f"noise up to {percent(max(noises))}" if noises else "",
     ]
@@ -44,6 +44,10 @@ def machine_table(results: Results) -> Table:
     }
     known = [[name, str(value)] for name, value in facts.items() if value]
     return Table("", ["GPU", machine.gpu], known, caveats(results))
+
+
+def _has_gemm(results: Results) -> bool:
+    return not results.rows or any(row.op == "gemm" for row in results.rows)
 
 
 def _span(readings: list[float | None], unit: str) -> str:

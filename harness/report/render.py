@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
+from harness.report.bandwidth_tables import bandwidth_page
 from harness.report.ladder_tables import ladder_page
 from harness.report.markdown import page_markdown, table_markdown
 from harness.report.spreadsheet import rows_csv
@@ -33,6 +34,9 @@ KINDS = {
             "ladder_roofline.png": "roofline",
         },
     ),
+    "bias_add": Kind(bandwidth_page, {"bias_add.png": "bandwidth"}),
+    "transpose": Kind(bandwidth_page, {"transpose.png": "bandwidth"}),
+    "repack": Kind(bandwidth_page, {"repack.png": "bandwidth"}),
 }
 
 
