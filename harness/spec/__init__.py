@@ -1,6 +1,8 @@
 """The words that a stage's `stage.py` is written in. Pure Python: no compiler, no driver."""
 
 from harness.spec.arithmetic import ceil_div
+from harness.spec.descriptor.transforms import Embed, Merge, Pad, PassThrough, Unmerge, Xor
+from harness.spec.descriptor.tree import TensorDescriptor
 from harness.spec.device import DeviceSpec
 from harness.spec.errors import Unsupported
 from harness.spec.kernel import Kernel
@@ -15,11 +17,18 @@ __all__ = [
     "B",
     "D",
     "DeviceSpec",
+    "Embed",
     "Kernel",
     "Launch",
+    "Merge",
+    "Pad",
+    "PassThrough",
     "Problem",
+    "TensorDescriptor",
     "TensorMap",
+    "Unmerge",
     "Unsupported",
     "Workspace",
+    "Xor",
     "ceil_div",
 ]

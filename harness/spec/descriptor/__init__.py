@@ -1,0 +1,1 @@
+"""Coordinates to offsets through a tree of transforms: the twin of `tensor_descriptor.cuh`."""

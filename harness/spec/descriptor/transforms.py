@@ -1,0 +1,154 @@
+"""Each transform turns upper coordinates, which the user gives, into lower ones, nearer to memory.
+
+`lower` names dimensions of the old descriptor and `upper` those of the new one. `below` is always
+the lengths of the lower dimensions.
+"""
+
+from abc import ABC, abstractmethod
+from math import prod
+
+from harness.spec.descriptor.integers import Ints, OneOrMore, integers
+from harness.spec.errors import InputError
+
+
+class Transform(ABC):
+    def __init__(self, lower: OneOrMore, upper: OneOrMore, lowers: int | None, uppers: int) -> None:
+        self.name = type(self).__name__
+        self.lower = integers(f"{self.name}'s lower dimensions", lower)
+        self.upper = integers(f"{self.name}'s upper dimensions", upper)
+        for side, named, wanted in (("lower", self.lower, lowers), ("upper", self.upper, uppers)):
+            if wanted not in (None, len(named)):
+                plural = "" if wanted == 1 else "s"
+                raise InputError(
+                    f"{self.name} takes {wanted} {side} dimension{plural}, not {len(named)}"
+                )
+
+    def __repr__(self) -> str:
+        settings = "".join(f"{name}={value}, " for name, value in self.settings().items())
+        return f"{self.name}({settings}lower={self.lower}, upper={self.upper})"
+
+    def settings(self) -> dict[str, int | Ints]:
+        return {}
+
+    @abstractmethod
+    def upper_lengths(self, below: Ints) -> Ints: ...
+
+    @abstractmethod
+    def to_lower(self, point: Ints, below: Ints) -> Ints: ...
+
+
+class PassThrough(Transform):
+    """Keeps a dimension, perhaps in a new place."""
+
+    def __init__(self, *, lower: OneOrMore, upper: OneOrMore) -> None:
+        super().__init__(lower, upper, 1, 1)
+
+    def upper_lengths(self, below: Ints) -> Ints:
+        return below
+
+    def to_lower(self, point: Ints, below: Ints) -> Ints:
+        return point
+
+
+class Unmerge(Transform):
+    """Splits a dimension into several, of which the last runs fastest."""
+
+    def __init__(self, lengths: OneOrMore, *, lower: OneOrMore, upper: OneOrMore) -> None:
+        self.lengths = integers("lengths", lengths, least=1)
+        super().__init__(lower, upper, 1, len(self.lengths))
+
+    def settings(self) -> dict[str, int | Ints]:
+        return {"lengths": self.lengths}
+
+    def upper_lengths(self, below: Ints) -> Ints:
+        if prod(self.lengths) != below[0]:
+            raise InputError(
+                f"Unmerge's lengths do not multiply out: {' x '.join(map(str, self.lengths))} is "
+                f"{prod(self.lengths)}, and lower dimension {self.lower[0]} has length {below[0]}"
+            )
+        return self.lengths
+
+    def to_lower(self, point: Ints, below: Ints) -> Ints:
+        whole = 0
+        for digit, length in zip(point, self.lengths, strict=True):
+            whole = whole * length + digit
+        return (whole,)
+
+
+class Merge(Transform):
+    """Joins dimensions into one. The last that is named runs fastest."""
+
+    def __init__(self, *, lower: OneOrMore, upper: OneOrMore) -> None:
+        super().__init__(lower, upper, None, 1)
+
+    def upper_lengths(self, below: Ints) -> Ints:
+        return (prod(below),)
+
+    def to_lower(self, point: Ints, below: Ints) -> Ints:
+        return tuple(point[0] // prod(below[d + 1 :]) % length for d, length in enumerate(below))
+
+
+class Embed(Transform):
+    """Walks a dimension with strides: a slice, a sliding window or, with stride 0, a broadcast."""
+
+    def __init__(
+        self, lengths: OneOrMore, strides: OneOrMore, *, lower: OneOrMore, upper: OneOrMore
+    ) -> None:
+        self.lengths = integers("lengths", lengths, least=1)
+        self.strides = integers("strides", strides, least=0)
+        if len(self.strides) != len(self.lengths):
+            raise InputError(
+                f"give one stride for each length: {self.strides} does not match {self.lengths}"
+            )
+        super().__init__(lower, upper, 1, len(self.lengths))
+
+    @property
+    def span(self) -> int:
+        return self.to_lower(tuple(length - 1 for length in self.lengths), ())[0] + 1
+
+    def settings(self) -> dict[str, int | Ints]:
+        return {"lengths": self.lengths, "strides": self.strides}
+
+    def upper_lengths(self, below: Ints) -> Ints:
+        if self.span > below[0]:
+            raise InputError(
+                f"Embed's last element lies at {self.span - 1}, beyond lower dimension "
+                f"{self.lower[0]}, which has length {below[0]}"
+            )
+        return self.lengths
+
+    def to_lower(self, point: Ints, below: Ints) -> Ints:
+        return (sum(i * stride for i, stride in zip(point, self.strides, strict=True)),)
+
+
+class Pad(Transform):
+    """Lengthens a dimension with coordinates that have no element."""
+
+    def __init__(self, before: int, after: int, *, lower: OneOrMore, upper: OneOrMore) -> None:
+        self.before, self.after = integers("Pad's amounts", (before, after), least=0)
+        super().__init__(lower, upper, 1, 1)
+
+    def settings(self) -> dict[str, int | Ints]:
+        return {"before": self.before, "after": self.after}
+
+    def upper_lengths(self, below: Ints) -> Ints:
+        return (self.before + below[0] + self.after,)
+
+    def to_lower(self, point: Ints, below: Ints) -> Ints:
+        return (point[0] - self.before,)
+
+
+class Xor(Transform):
+    """Sends (row, column) to (row, column ^ row % columns)."""
+
+    def __init__(self, *, lower: OneOrMore, upper: OneOrMore) -> None:
+        super().__init__(lower, upper, 2, 2)
+
+    def upper_lengths(self, below: Ints) -> Ints:
+        if below[1].bit_count() != 1:
+            raise InputError(f"Xor's second length must be a power of two, not {below[1]}")
+        return below
+
+    def to_lower(self, point: Ints, below: Ints) -> Ints:
+        row, column = point
+        return row, column ^ (row % below[1])
