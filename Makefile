@@ -60,6 +60,7 @@ format: $(LINTERS_READY)
 	@echo clang-format -i; $(CLANG_FORMAT) -i $(CUDA_SOURCES)
 
 docs: $(READY)
+	$(RUN) -m harness.report.figures
 	$(RUN) -m harness.report.docs
 
 setup: $(READY)
