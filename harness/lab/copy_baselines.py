@@ -10,6 +10,7 @@ from harness.lab.check.kernels import LabKernels
 from harness.lab.ratios import Ratio
 from harness.lab.rotation import Rotation
 from harness.lab.torch_peer import torch_peer
+from harness.spec.arithmetic import round_up
 from harness.spec.matrix import BASE_ALIGNMENT
 from harness.spec.operands import A, D
 from harness.spec.problem import Problem
@@ -24,7 +25,8 @@ class _Copy:
     workspace_bytes = 0
 
     def __init__(self, problem: Problem) -> None:
-        self._size = problem.a.size * problem.dtype.size
+        # Given an odd size, the driver falls back to a copy that is a fifth slower.
+        self._size = round_up(problem.a.size * problem.dtype.size, BASE_ALIGNMENT)
 
     def __call__(self, addresses: Sequence[int], stream: int) -> None:
         source, target = (addresses[operand] & -BASE_ALIGNMENT for operand in (A, D))

@@ -1,11 +1,11 @@
 // `harness.bias_add`: the lesson's 16-byte vectors, with narrower entries for other alignments, and
-// dependent launch. A thread takes several rows of one column, so it loads its bias once.
+// dependent launch. Threads are laid out in two dimensions, so none of them divides.
 #include "memory/bias.cuh"
 #include "memory/row_tiles.cuh"
 #include "ptx/griddepcontrol.cuh"
 
 KNOB(THREADS, 256)
-KNOB(VECTOR_ROWS, 2)  // that a thread of the 16-byte kernel takes
+KNOB(VECTOR_ROWS, 1)  // that a thread of the 16-byte kernel takes
 KNOB(NARROW_ROWS, 8)  // and of the others, which need more loads in flight to cover the latency
 
 struct Strides {

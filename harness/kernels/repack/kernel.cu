@@ -6,8 +6,7 @@
 #include "ptx/griddepcontrol.cuh"
 
 KNOB(THREADS, 256)
-KNOB(VECTOR_ROWS, 2)  // that a thread of `repack` takes
-KNOB(NARROW_ROWS, 8)  // and of `gather`
+KNOB(GATHER_ROWS, 8)  // single elements need more loads in flight to cover the latency
 EXPORT(COUNT, 16 / sizeof(Element))
 
 // The 16 bytes that start `skip` bytes into `low`, and run on into `high`.
@@ -25,55 +24,43 @@ __forceinline__ uint4 shifted(uint4 low, uint4 high, int skip) {
 extern "C" __global__ void __launch_bounds__(THREADS)
     repack(const Element* x, Element* out, int64_t m, int64_t n, int64_t x_pitch, int64_t out_pitch,
            int blocks_across, int across_log2) {
-  const RowTile<THREADS, VECTOR_ROWS, COUNT> tile(blocks_across, across_log2);
-  const Element* end = x + (m - 1) * x_pitch + n;
+  const RowTile<THREADS, 1, COUNT> tile(blocks_across, across_log2);
+  const Element* from = x + tile.row * x_pitch + tile.col;
+  Element* to = out + tile.row * out_pitch + tile.col;
   ptx::griddepcontrol_launch_dependents();
   ptx::griddepcontrol_wait();
-  if (tile.col >= n) return;
+  if (tile.row >= m || tile.col >= n) return;
 
-  // Two aligned loads hold the thread's 16 bytes. The second is its neighbour's first, so L1 has it.
-  Vector<Element, COUNT> values[VECTOR_ROWS];
+  // Two aligned loads hold the thread's 16 bytes. The second is the next thread's first.
+  Vector<Element, COUNT> values;
+  const int skip = uint64_t(from) % 16;
+  const uint4* window = (const uint4*)((const char*)from - skip);
+  if ((const Element*)window >= x && (const Element*)(window + 2) <= x + (m - 1) * x_pitch + n) {
+    values.words[0] = shifted(window[0], window[1], skip);
+  } else {  // the window would reach outside the array
 #pragma unroll
-  for (int i = 0; i < VECTOR_ROWS; ++i) {
-    const Element* from = x + smaller(tile.row + i * tile.row_step, m - 1) * x_pitch + tile.col;
-    const int skip = uint64_t(from) % 16;
-    const uint4* window = (const uint4*)((const char*)from - skip);
-    if ((const Element*)window >= x && (const Element*)(window + 2) <= end) {
-      values[i].words[0] = shifted(window[0], window[1], skip);
-    } else {  // the window would reach outside the array
-#pragma unroll
-      for (int j = 0; j < COUNT; ++j) values[i].at[j] = from[tile.col + j < n ? j : 0];
-    }
+    for (int i = 0; i < COUNT; ++i) values.at[i] = from[tile.col + i < n ? i : 0];
   }
+  if (tile.col + COUNT <= n) return values.store(to);
 #pragma unroll
-  for (int i = 0; i < VECTOR_ROWS; ++i) {
-    const int64_t row = tile.row + i * tile.row_step;
-    if (row >= m) return;
-    Element* to = out + row * out_pitch + tile.col;
-    if (tile.col + COUNT <= n) {
-      values[i].store(to);
-    } else {
-#pragma unroll
-      for (int j = 0; j < COUNT; ++j)
-        if (tile.col + j < n) to[j] = values[i].at[j];
-    }
-  }
+  for (int i = 0; i < COUNT; ++i)
+    if (tile.col + i < n) to[i] = values.at[i];
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     gather(const Element* x, Element* out, int64_t m, int64_t n, int64_t x_row, int64_t x_col,
            int64_t out_row, int64_t out_col, int blocks_across, int across_log2) {
-  const RowTile<THREADS, NARROW_ROWS, 1> tile(blocks_across, across_log2);
+  const RowTile<THREADS, GATHER_ROWS, 1> tile(blocks_across, across_log2);
   ptx::griddepcontrol_launch_dependents();
   ptx::griddepcontrol_wait();
   if (tile.col >= n) return;
 
-  Element values[NARROW_ROWS];
+  Element values[GATHER_ROWS];
 #pragma unroll
-  for (int i = 0; i < NARROW_ROWS; ++i)
+  for (int i = 0; i < GATHER_ROWS; ++i)
     values[i] = x[smaller(tile.row + i * tile.row_step, m - 1) * x_row + tile.col * x_col];
 #pragma unroll
-  for (int i = 0; i < NARROW_ROWS; ++i) {
+  for (int i = 0; i < GATHER_ROWS; ++i) {
     const int64_t row = tile.row + i * tile.row_step;
     if (row < m) out[row * out_row + tile.col * out_col] = values[i];
   }

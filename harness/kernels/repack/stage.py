@@ -11,11 +11,11 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
         entry, count, rows, strides = (
             "repack",
             kernel.COUNT,
-            kernel.VECTOR_ROWS,
+            1,
             (x.pitch, out.pitch),
         )
     else:
-        entry, count, rows = "gather", 1, kernel.NARROW_ROWS
+        entry, count, rows = "gather", 1, kernel.GATHER_ROWS
         strides = (x.row_stride, x.col_stride, out.row_stride, out.col_stride)
     grid, *tiles = row_tiles(x.rows, ceil_div(x.cols, count), kernel.THREADS, rows)
     args = (A, D, x.rows, x.cols, *strides, *tiles)

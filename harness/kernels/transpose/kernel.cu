@@ -7,10 +7,9 @@
 using namespace tensor;
 
 KNOB(BLOCK, smaller<int>(16 / sizeof(Element), 8))  // the side of a thread's block
-KNOB(THREADS_DOWN, 16)
-KNOB(THREADS_ACROSS, 16)
-KNOB(WARP_COLS, 4)
-KNOB(DOWN_FIRST, 1)
+KNOB(THREADS_DOWN, 8)
+KNOB(THREADS_ACROSS, 32)
+KNOB(WARP_COLS, 8)  // with fewer, a warp reads less than a 128-byte line of each row
 EXPORT(THREADS, THREADS_DOWN* THREADS_ACROSS)
 EXPORT(SHARED_TILE, 64)
 
@@ -22,9 +21,8 @@ struct Tile {
 
   __forceinline__ Tile(const Element* matrix, Element* transposed, int64_t m, int64_t n,
                        int64_t x_pitch, int64_t out_pitch) {
-    const unsigned down = ceil_div(m, ROWS), across = ceil_div(n, COLS);
-    const int64_t row = int64_t(DOWN_FIRST ? blockIdx.x % down : blockIdx.x / across) * ROWS,
-                  col = int64_t(DOWN_FIRST ? blockIdx.x / down : blockIdx.x % across) * COLS;
+    const unsigned down = ceil_div(m, ROWS);
+    const int64_t row = int64_t(blockIdx.x % down) * ROWS, col = int64_t(blockIdx.x / down) * COLS;
     x = matrix + row * x_pitch + col, out = transposed + col * out_pitch + row;
     rows = smaller<int64_t>(ROWS, m - row), cols = smaller<int64_t>(COLS, n - col);
     ptx::griddepcontrol_launch_dependents();

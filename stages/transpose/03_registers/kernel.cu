@@ -8,7 +8,7 @@ using namespace tensor;
 
 KNOB(BLOCK, 16 / sizeof(Element))  // 4x4 for fp32; 8x8 for 16-bit data, to keep vectors of 16 bytes
 KNOB(TILE, 16 * BLOCK)
-KNOB(WARP_COLS, 4)  // blocks across a warp: more widens its reads, and narrows its writes
+KNOB(WARP_COLS, 8)  // blocks across a warp: more widens its reads, and narrows its writes
 constexpr int BLOCKS = TILE / BLOCK, WARP_ROWS = 32 / WARP_COLS;
 EXPORT(THREADS, BLOCKS* BLOCKS)
 
