@@ -13,9 +13,13 @@ class Operand(IntEnum):
     D = 2
     C = 3
     BIAS = 4
+    SCALE_A = 5
+    SCALE_B = 6
+    UP = 7  # the second weight of a gated product; B is the gate
 
 
 A, B, C, D, BIAS = Operand.A, Operand.B, Operand.C, Operand.D, Operand.BIAS
+SCALE_A, SCALE_B, UP = Operand.SCALE_A, Operand.SCALE_B, Operand.UP
 
 
 @dataclass(frozen=True)

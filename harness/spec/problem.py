@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from harness.spec.dtypes import DType, dtype_named
+from harness.spec.dtypes import BF16, FP32, DType, dtype_named
 from harness.spec.errors import InputError, Unsupported
 from harness.spec.matrix import Matrix
-from harness.spec.operands import BIAS, A, B, C, D, Operand
+from harness.spec.operands import BIAS, SCALE_A, SCALE_B, UP, A, B, C, D, Operand
 
 OPS = ("gemm", "bias_add", "transpose", "repack")
 ACTIVATIONS = ("relu", "gelu", "silu")
 EPILOGUES = ("none", "bias", *ACTIVATIONS, *(f"bias_{name}" for name in ACTIVATIONS))
+GATED_EPILOGUES = tuple(f"gated_{name}" for name in ACTIVATIONS)
 MAX_EXTENT = 2**31 - 2**16  # kernels hold a coordinate in an int, and step a tile past the edge
 
 
@@ -35,6 +36,10 @@ class Problem:
     activation: str | None = None
     alpha: float = 1.0
     beta: float = 0.0
+    scale_a: Matrix | None = None  # 1x1, or one for each row of A
+    scale_b: Matrix | None = None  # 1x1, or one for each column of D
+    fast_accum: bool = False  # fp8 only: leave the sum in the tensor cores' short accumulator
+    up: Matrix | None = None  # makes it gated: `act(A @ B.T) * (A @ up.T)`
 
     def __post_init__(self) -> None:
         extents = (self.m, self.n, self.k)
@@ -46,8 +51,15 @@ class Problem:
 
     @staticmethod
     def gemm(m: int, n: int, k: int, dtype: str = "fp16") -> "Problem":
-        """The ladder's problem: dense A and D, and B stored `[N,K]`."""
+        """Dense A and D, and B stored `[N,K]`. fp8 has one scale a tensor, and a bf16 output."""
         element = dtype_named(dtype)
+        if element.size == 1:
+            a, b, scale = (
+                Matrix.dense(m, k, element),
+                Matrix.dense(n, k, element),
+                Matrix.dense(1, 1, FP32),
+            )
+            return Problem(m, n, k, a, b, Matrix.dense(m, n, BF16), scale_a=scale, scale_b=scale)
         a, b, d = (Matrix.dense(*shape, element) for shape in ((m, k), (n, k), (m, n)))
         return Problem(m, n, k, a, b, d)
 
@@ -72,8 +84,14 @@ class Problem:
             problem = Problem.memory_bound(op, a, outputs.get(op, a))
         epilogue = epilogue or ("bias" if op == "bias_add" else "none")
         bias = Matrix.dense(1, problem.n, problem.d.dtype) if epilogue.startswith("bias") else None
-        activation = epilogue.removeprefix("bias").removeprefix("_").removeprefix("none")
-        return replace(problem, bias=bias, activation=activation or None)
+        up = problem.b if epilogue.startswith("gated") else None
+        activation = epilogue.rpartition("_")[2]
+        return replace(
+            problem,
+            bias=bias,
+            up=up,
+            activation=None if activation in ("none", "bias") else activation,
+        )
 
     @property
     def dtype(self) -> DType:
@@ -86,17 +104,30 @@ class Problem:
 
     @property
     def epilogue(self) -> str:
-        """`none`, `bias`, `gelu`, `bias_gelu` and so on."""
-        return "_".join(filter(None, ["bias" if self.bias else None, self.activation])) or "none"
+        """`none`, `bias`, `gelu`, `bias_gelu`, `gated_silu` and so on."""
+        first = "gated" if self.up else "bias" if self.bias else None
+        return "_".join(filter(None, [first, self.activation])) or "none"
+
+    @property
+    def key(self) -> str:
+        """All that can change which kernel is fastest, as text: a tuning table's key."""
+        layouts = (
+            f"{operand.name}={matrix.dtype}[{matrix.rows}:{matrix.row_stride},"
+            f"{matrix.cols}:{matrix.col_stride}]@{min(matrix.alignment, 16)}"
+            for operand, matrix in self.operands.items()
+        )
+        flags = ["alpha"] * (self.alpha != 1) + ["fast_accum"] * self.fast_accum
+        return " ".join([self.shape, self.epilogue, *flags, *layouts])
 
     @property
     def operands(self) -> dict[Operand, Matrix]:
         every = {A: self.a, B: self.b, D: self.d, C: self.c, BIAS: self.bias}
+        every |= {SCALE_A: self.scale_a, SCALE_B: self.scale_b, UP: self.up}
         return {operand: matrix for operand, matrix in every.items() if matrix is not None}
 
     @property
     def flops(self) -> int:
-        return 2 * self.m * self.n * self.k
+        return 2 * self.m * self.n * self.k * (2 if self.up else 1)
 
     @property
     def bytes_moved(self) -> int:
@@ -108,6 +139,8 @@ class Problem:
         """What a kernel knows of the problem at compile time (see `problem.cuh`). No size is."""
         return {
             "A_TYPE": self.a.dtype.name,
+            "B_TYPE": self.b.dtype.name,
+            "C_TYPE": (self.c or self.d).dtype.name,
             "D_TYPE": self.d.dtype.name,
             "BIAS_TYPE": (self.bias or self.d).dtype.name,
             "WITH_BIAS": str(int(self.bias is not None)),
@@ -118,7 +151,7 @@ class Problem:
         """Decline all but `D = A @ B.T` on row-major 16-bit operands of one type, at any pitch."""
         if self.dtype.size != 2 or not self.dtype == self.b.dtype == self.d.dtype:
             raise Unsupported("this stage takes fp16 or bf16, with the output in the same type")
-        if self.epilogue != "none" or self.c is not None or self.alpha != 1:
+        if self.epilogue != "none" or self.c or self.scale_a or self.scale_b or self.alpha != 1:
             raise Unsupported("this stage has no epilogue")
         if not (self.a.is_row_major and self.b.is_row_major and self.d.is_row_major):
             raise Unsupported("this stage needs A stored [M,K], B stored [N,K] and D stored [M,N]")

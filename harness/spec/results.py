@@ -71,6 +71,12 @@ class Row:
     vs_copy_without_dependent_launch: float | None = None
     copy_microseconds: float | None = None
     torch_microseconds: float | None = None
+    untuned_vs_tuned: float | None = None  # the cost model's pick, in place of the tuned one
+    floor_microseconds: float | None = None  # what the card's ceilings allow
+    group: str | None = None  # of a shape list
+    calls: int | None = None  # how often a log made this call
+    layout: str | None = None  # how it differs from the defaults, such as "B [K,N], fast_accum"
+    baseline: str | None = None  # what tuned cuBLASLt ran, where that was not one fused kernel
     route: str | None = None  # what a production kernel chose to run
     error: float | None = None  # the worst element's error as a share of its bound; at most 1
     sm_clock_mhz: int | None = None  # read just after the timing
