@@ -31,6 +31,7 @@ PACKAGES = {
     "ml-dtypes": "ml_dtypes",
     "matplotlib": "matplotlib",
     "rich": "rich",
+    "filelock": "filelock",
 }
 
 _ROOT = Path(__file__).parent.parent.parent

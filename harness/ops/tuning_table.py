@@ -1,0 +1,235 @@
+"""The winners that tuning found, in one JSON file that many processes may share."""
+
+import contextlib
+import json
+import math
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, fields
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from harness.spec.errors import InputError
+from harness.spec.files import write_atomically
+from harness.spec.results import fits
+
+_FORMAT = 1
+_LOCK_SECONDS = 60
+_VARIABLE = "GEMM_STAIRCASE_TUNING"
+
+
+@dataclass(frozen=True)
+class Environment:
+    """What a measurement depends on, besides the problem."""
+
+    gpu: str
+    nvrtc: str
+    cublas: str
+    sources: str
+
+
+@dataclass(frozen=True)
+class Tuned:
+    winner: str  # "custom" or "cublas"
+    config: dict[str, int | str] | None = None  # our fastest configuration
+    custom_microseconds: float | None = None
+    algorithm: str | None = None  # cuBLASLt's fastest, as hex
+    algorithm_workspace_bytes: int = 0
+    cublas_microseconds: float | None = None
+
+
+def default_path() -> Path:
+    """With the user's data and not in the cache, because it is costly to remake."""
+    if chosen := os.environ.get(_VARIABLE):
+        return Path(chosen)
+    data = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share"
+    return Path(data, "gemm-staircase", "tuning.json")
+
+
+class TuningTable:
+    def __init__(self, path: Path) -> None:
+        self.path = Path(path)
+        self._seen: tuple[object, dict[Environment, dict[str, Tuned]]] = (None, {})
+
+    def lookup(self, environment: Environment, key: str) -> Tuned | None:
+        """Costs one `stat` while the file is unchanged."""
+        return self._current().get(environment, {}).get(key)
+
+    def stale(self, environment: Environment, key: str) -> bool:
+        """Whether the key was tuned, but only under another environment."""
+        holders = [held for held, entries in self._current().items() if key in entries]
+        return bool(holders) and environment not in holders
+
+    def store(self, environment: Environment, key: str, tuned: Tuned) -> None:
+        entry = json.loads(json.dumps(asdict(tuned)))  # as it will be read: a NumPy float is plain
+        _tuned(key, entry)  # or the next reader would set the whole table aside
+        with self._editing() as contents:
+            entries = contents.section(environment)["entries"]
+            entries[key] = entries.get(key, {}) | entry
+
+    def merge(self, other_path: Path) -> int:
+        """Returns how many entries were added or improved."""
+        try:
+            other = _read(Path(other_path))
+        except OSError as error:
+            raise InputError(
+                f"cannot read {other_path} ({error.strerror}): name a table that `tune` wrote"
+            ) from None
+        except _DamagedError as error:
+            raise InputError(
+                f"{other_path} is damaged or is no tuning table ({error}): copy it again"
+            ) from None
+        changed = 0
+        with self._editing() as contents:
+            for environment, theirs in other.tuned.items():
+                ours, source = contents.tuned.get(environment, {}), other.section(environment)
+                section = contents.section(environment)
+                section.update(source | section)
+                for key, tuned in theirs.items():
+                    if key not in ours or _microseconds(tuned) < _microseconds(ours[key]):
+                        section["entries"][key] = source["entries"][key]
+                        changed += 1
+        return changed
+
+    def _current(self) -> dict[Environment, dict[str, Tuned]]:
+        try:
+            status = os.stat(self.path)
+        except OSError:
+            return {}
+        version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if version != self._seen[0]:
+            self._seen = version, self._read_or_warn().tuned
+        return self._seen[1]
+
+    def _read_or_warn(self) -> "_Contents":
+        try:
+            return _read(self.path)
+        except FileNotFoundError:
+            return _Contents()
+        except (OSError, InputError) as error:
+            message = f"the tuning table is ignored: {error}"
+        except _DamagedError as error:
+            message = f"the tuning table {self.path} is damaged ({error}): restore or delete it"
+            if os.access(self.path, os.W_OK):
+                with contextlib.suppress(OSError, InputError), self._locked() as path:
+                    return _read_or_set_aside(path)
+        warnings.warn(message, stacklevel=4)
+        return _Contents()
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[Path]:
+        from filelock import FileLock  # slow to import, and most processes only read
+
+        path = Path(os.path.realpath(self.path))  # a link to a shared table must stay a link
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{path}.lock", timeout=_LOCK_SECONDS):
+            yield path
+
+    @contextlib.contextmanager
+    def _editing(self) -> Iterator["_Contents"]:
+        try:
+            with self._locked() as path:
+                contents = _read_or_set_aside(path)
+                yield contents
+                write_atomically(path, (json.dumps(contents.document, indent=1) + "\n").encode())
+        except OSError as error:
+            raise InputError(
+                f"cannot write the tuning table {self.path} ({error}): set {_VARIABLE} to a file "
+                "that you can write"
+            ) from None
+        self._seen = None, {}
+
+
+class _DamagedError(ValueError):
+    pass
+
+
+@dataclass
+class _Contents:
+    """Edits go to the document as it was read, so that keys unknown to us survive."""
+
+    document: dict[str, Any] = field(
+        default_factory=lambda: {"format": _FORMAT, "environments": []}
+    )
+    tuned: dict[Environment, dict[str, Tuned]] = field(default_factory=dict)
+
+    def section(self, environment: Environment) -> dict[str, Any]:
+        sections = self.document["environments"]
+        for section in sections:
+            if _environment(section) == environment:
+                return section
+        sections.append(asdict(environment) | {"entries": {}})
+        return sections[-1]
+
+
+def _read(path: Path) -> _Contents:
+    try:
+        document = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise _DamagedError(error) from None
+    if not isinstance(document, dict) or type(document.get("format")) is not int:
+        raise _DamagedError('it has no "format" number')
+    if document["format"] > _FORMAT:
+        raise InputError(
+            f"{path} has format {document['format']}, which is newer than this version reads: "
+            f"upgrade gemm-staircase, or set {_VARIABLE} to another file"
+        )
+    if document["format"] < 1 or not isinstance(document.get("environments"), list):
+        raise _DamagedError('it needs "format": 1 and a list of "environments"')
+    tuned: dict[Environment, dict[str, Tuned]] = {}
+    for section in document["environments"]:
+        environment = _environment(section)
+        if environment in tuned:
+            raise _DamagedError("it lists an environment twice")
+        tuned[environment] = {key: _tuned(key, entry) for key, entry in section["entries"].items()}
+    return _Contents(document, tuned)
+
+
+def _read_or_set_aside(path: Path) -> _Contents:
+    """Under the lock, or it might move the table that another process has just begun."""
+    try:
+        return _read(path)
+    except FileNotFoundError:
+        return _Contents()
+    except _DamagedError as error:
+        names = (path.with_name(f"{path.name}.damaged-{number}") for number in count(1))
+        kept = path.rename(next(name for name in names if not os.path.lexists(name)))
+        warnings.warn(
+            f"the tuning table {path} is damaged ({error}) and is now {kept}: mend it and move "
+            "it back, or tune again",
+            stacklevel=2,
+        )
+        return _Contents()
+
+
+def _environment(section: Any) -> Environment:
+    if not isinstance(section, dict) or not isinstance(section.get("entries"), dict):
+        raise _DamagedError('an environment has no "entries"')
+    values = {spec.name: section.get(spec.name) for spec in fields(Environment)}
+    texts = {name: value for name, value in values.items() if isinstance(value, str)}
+    if texts != values:
+        raise _DamagedError(f"an environment needs text for each of {', '.join(values)}")
+    return Environment(**texts)
+
+
+def _tuned(key: str, entry: Any) -> Tuned:
+    if not isinstance(entry, dict) or entry.get("winner") not in ("custom", "cublas"):
+        raise _DamagedError(f'the "winner" of {key!r} is neither "custom" nor "cublas"')
+    known = {spec.name: entry[spec.name] for spec in fields(Tuned) if spec.name in entry}
+    for spec in fields(Tuned):
+        value = known.get(spec.name, spec.default)
+        is_config = spec.name == "config" and value is not None
+        if not fits(value, dict[str, int | str] if is_config else spec.type):
+            raise _DamagedError(f'{key!r} has {value!r} for "{spec.name}"')
+    try:
+        bytes.fromhex(known.get("algorithm") or "")
+    except ValueError:
+        raise _DamagedError(f'the "algorithm" of {key!r} is not hex') from None
+    return Tuned(**known)
+
+
+def _microseconds(tuned: Tuned) -> float:
+    time = tuned.custom_microseconds if tuned.winner == "custom" else tuned.cublas_microseconds
+    return math.inf if time is None else time
