@@ -32,6 +32,8 @@ def make_parser() -> ArgumentParser:
     _profile(command("profile", "profile.profile", "Nsight Compute's counters, beside cuBLAS's"))
     _build(command("build", "build.build", "compile only: registers, spills, notes (no GPU)"))
     _report(command("report", "report.report", "redraw a results file's tables and plots (no GPU)"))
+    shapes = command("shapes", "shapes.shapes", "a shape list or log as CSV (no GPU)")
+    shapes.add_argument("file", type=Path, metavar="FILE", help="table, cuBLASLt or TunableOp log")
     command("doctor", "doctor.doctor", "what is installed, what is wrong, and how to mend it")
     return parser
 

@@ -1,0 +1,85 @@
+"""A table's header: what separates its cells, and which column is which."""
+
+import csv
+import re
+from dataclasses import dataclass
+
+from harness.spec.errors import InputError
+from harness.spec.shapes import values
+from harness.spec.shapes.cells import OPTIONAL_COLUMNS
+
+_SYNONYMS = {
+    "m": "",
+    "n": "",
+    "k": "",
+    "shape": "shapes mxnxk mnk",
+    "dtype": "dtypes type datatype precision adtype inputdtype indtype",
+    "epilogue": "epilog epilogues activation",
+    "calls": "count counts callcount ncalls numcalls",
+    "group": "groups",
+    "batch": "batchcount",
+    "bias": "hasbias",
+    "out_dtype": "outputdtype ddtype outtype outputtype",
+    **{f"out_{part}": f"d{part}" for part in ("order", "pitch", "strides", "offset")},
+}
+_COLUMNS = {
+    spelling: column
+    for column in (*_SYNONYMS, *OPTIONAL_COLUMNS)
+    for spelling in (values.squeezed(column), *_SYNONYMS.get(column, "").split())
+}
+_BLAS = ("transa", "transb", "at", "bt", "opa", "opb", "lda", "ldb", "ldc", "ldd")
+
+
+@dataclass(frozen=True)
+class Header:
+    separator: str  # a space stands for any run of white space
+    titles: list[str]
+    columns: list[str | None]  # None for one that means nothing to us
+
+    @property
+    def unknown(self) -> list[str]:
+        return [t for t, column in zip(self.titles, self.columns, strict=True) if t and not column]
+
+    def check(self) -> None:
+        for title in self.unknown:
+            if values.squeezed(title) in _BLAS:
+                raise InputError(
+                    f"the column {values.quoted(title)} suggests BLAS's column-major terms, where "
+                    "m and n are swapped: use a_order, b_order, a_pitch and b_pitch instead"
+                )
+        named = [*filter(None, self.columns), *("mnk" if "shape" in self.columns else "")]
+        for column in filter(None, self.columns):
+            if named.count(column) > 1:
+                raise InputError(f"two columns give {column}: remove or rename one")
+
+
+def header_in(line: str) -> Header | None:
+    text = re.sub(r"^\s*(#+|//)(\s+|(?=\w))|\s+#\s.*", "", line.rstrip("\n"))
+    found = []
+    for separator in ",;\t| ":
+        try:
+            titles = split(text, separator)
+        except csv.Error:
+            continue
+        columns = [_column(title) for title in titles]
+        if {"m", "n", "k"} <= set(columns):
+            columns = [None if column == "shape" else column for column in columns]
+        elif "shape" not in columns:
+            continue
+        header = Header(separator, titles, columns)
+        # Prose such as "Shapes of Llama" or "sizes are M N K" is a title.
+        if separator != " " or len(header.unknown) <= len(titles) // 2 - ("shape" in columns):
+            found.append(header)
+    return max(found, key=lambda header: sum(map(bool, header.columns)), default=None)
+
+
+def split(text: str, separator: str) -> list[str]:
+    if separator == " ":
+        text = " ".join(text.split())
+    text = re.sub(r'" +(?=[,;\t|]|$)', '"', text) if separator != " " else text
+    rows = csv.reader([text], delimiter=separator, skipinitialspace=True, strict=True)
+    return [cell.strip() for cell in next(rows, [])]
+
+
+def _column(title: str) -> str | None:
+    return _COLUMNS.get(values.squeezed(re.sub(r"(?<=\w)\s*\([^()]*\)$", "", title)))

@@ -1,0 +1,179 @@
+"""Tables, as people type them and spreadsheets save them."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator
+
+from harness.spec.errors import InputError
+from harness.spec.shapes import values
+from harness.spec.shapes.cells import call_from
+from harness.spec.shapes.header import Header, header_in, split
+from harness.spec.shapes.lines import Lines
+from harness.spec.shapes.shape_list import Tally
+
+REMEDY = "write a header such as m,n,k,dtype and a row for each shape, or lines such as 512x768x64"
+
+_TITLE_LINES = 100
+_MAX_ROW = 65_536
+_MAX_CALLS = 10**15
+_MAX_GROUP = 200
+_TIMES = r"\s*[xX*\N{MULTIPLICATION SIGN}]\s*"
+_SIZE = r"[0-9]+(?:,[0-9]{3}(?![0-9]))*"
+_SHAPE = re.compile(rf"({_SIZE}){_TIMES}({_SIZE}){_TIMES}({_SIZE})(?=$|[\s,;|\"])")
+_LIKE_A_SHAPE = re.compile(rf"^\W*[0-9][0-9.]*($|[\s,;|\"]+-?[0-9]|{_TIMES}\S)|[0-9]x[0-9]+x[0-9]")
+_NO_VALUE = ("", "-", "n/a", "na", "nan", "null")
+
+
+def is_comment(line: str) -> bool:
+    return line.lstrip(' \t"').startswith(("#", "//")) and not re.match(r'\s*"[^"]*"\W+\w', line)
+
+
+def read(lines: Lines, start: list[str], progress: Callable[[str], None]) -> Tally:
+    tally, remaining = Tally(), iter(lines)
+    header_number, header = _find_header(start)
+    for line in remaining:
+        if header and lines.number == header_number:
+            _adopt(header, progress)
+            _read_rows(remaining, header, tally, progress)
+        elif _is_blank(line) or is_comment(line):
+            continue
+        elif header and _LIKE_A_SHAPE.match(line) and _is_bare_shape(line):
+            raise InputError(f"this shape is above the header on line {header_number}: move it")
+        elif not header and (tally.calls or _LIKE_A_SHAPE.search(line.strip())):
+            _add(_bare_cells(line), False, tally)
+        elif lines.number > _TITLE_LINES:
+            raise InputError(f"there is no header or shape yet: {REMEDY}")
+        elif not header and {"m", "n", "k"} & set(re.split(r"[\W_]+", line.lower())):
+            raise InputError(f"{values.quoted(line.strip())} needs columns named m, n and k")
+        else:
+            progress(f"line {lines.number} is taken for a title: {values.quoted(line.strip())}")
+    return tally
+
+
+def _find_header(start: list[str]) -> tuple[int, Header | None]:
+    """The last candidate before the rows. One inside a comment counts only if it is alone."""
+    best: tuple[bool, int, Header | None] = (False, 0, None)
+    for number, line in enumerate(start[:_TITLE_LINES], start=1):
+        if header := header_in(line):
+            if len(header.titles) > 1 and (not is_comment(line) or not best[0]):
+                best = not is_comment(line), number, header
+        elif best[2] and not is_comment(line) and _has_sizes(line):
+            break
+    return best[1:]
+
+
+def _has_sizes(line: str) -> bool:
+    return len(re.findall("[0-9]+", line)) >= 3
+
+
+def _adopt(header: Header, progress: Callable[[str], None]) -> None:
+    header.check()
+    if header.unknown:
+        progress(f"ignoring the columns {', '.join(map(values.quoted, header.unknown[:20]))}")
+
+
+def _read_rows(
+    remaining: Iterator[str], header: Header, tally: Tally, progress: Callable[[str], None]
+) -> None:
+    for line in remaining:
+        if _is_blank(line) or is_comment(line):
+            continue
+        try:
+            cells = _named(_row(line, remaining, header.separator), header)
+            if not _is_total(line, cells):
+                _add(cells, header.separator == ";", tally)
+        except InputError:
+            if not (another := header_in(line)):  # as where files were joined
+                raise
+            _adopt(header := another, progress)
+
+
+def _row(line: str, remaining: Iterator[str], separator: str) -> list[str]:
+    """A quoted cell may run over several lines."""
+    text, more = re.sub(r'(?<! ) +#( [^"]*)?$', "", line.rstrip("\n")), 0
+    while True:
+        try:
+            return split(text, separator)
+        except csv.Error:
+            following = next(remaining, None) if text.count('"') % 2 else None
+        if following is None or more == _TITLE_LINES or len(text) > _MAX_ROW:
+            where = f" {more} lines above" if more else ""
+            raise InputError(f'a quotation mark{where} is unmatched: write "" for one in a cell')
+        text, more = f"{text} {following.rstrip()}", more + 1
+
+
+def _named(row: list[str], header: Header) -> dict[str, str]:
+    if any(row[len(header.columns) :]):
+        raise InputError(
+            f"there are {len(row)} cells under {len(header.columns)} columns: put quotation marks "
+            "round a cell that holds a separator, such as 4,096"
+        )
+    cells = {
+        column: text[1:] if re.match(r"'+[=+\-@]", text) else text
+        for column, text in zip(header.columns, row, strict=False)
+        if column and text and (column == "group" or text.lower() not in _NO_VALUE)
+    }
+    if shape := cells.pop("shape", None):
+        sizes = re.split(_TIMES, shape)
+        if len(sizes) != 3:
+            raise InputError(f"shape is {values.quoted(shape)}: write MxNxK, such as 512x768x64")
+        cells |= dict(zip("mnk", sizes, strict=True))
+    return cells
+
+
+def _is_total(line: str, cells: dict[str, str]) -> bool:
+    has_shape = all(cells.get(name, "")[:1].isdigit() for name in "mnk")
+    labelled = re.match(r"\W*(grand |sub)?(total|sum)s?\b", line, re.IGNORECASE)
+    return bool(labelled) and not has_shape
+
+
+def _bare_cells(line: str) -> dict[str, str]:
+    """With no header: the sizes, and then a dtype and an epilogue in either order."""
+    text = line.partition("#")[0].strip().strip('"|').strip()
+    if shape := _SHAPE.match(text):
+        words = [*shape.groups(), *re.findall(r'[^\s,;|"]+', text[shape.end() :])]
+    else:
+        spaced = re.match(r'[0-9,.]*[0-9]"?[\s;|]', text)  # so a comma separates thousands
+        words = re.findall(r'[^\s;|"]+' if spaced else r'[^\s,;|"]+', text)
+    if len(words) < 3 or not all(word.lstrip("+-")[:1].isdigit() for word in words[:3]):
+        raise InputError(f"{values.quoted(line.strip())} is not a shape: {REMEDY}")
+    cells = dict(zip("mnk", words, strict=False))
+    for word in words[3:]:
+        column = "epilogue" if values.is_epilogue(word) else "dtype"
+        if word[0].isdigit() or column in cells:
+            raise InputError(
+                f"{values.quoted(word)} could mean several things: add a header, such as "
+                "m,n,k,dtype,epilogue,calls"
+            )
+        cells[column] = word
+    return cells
+
+
+def _is_bare_shape(line: str) -> bool:
+    try:
+        call_from(_bare_cells(line))
+    except InputError:
+        return False
+    return True
+
+
+def _add(cells: dict[str, str], decimal_comma: bool, tally: Tally) -> None:
+    if missing := [name for name in "mnk" if name not in cells]:
+        raise InputError(f"{missing[0]} is missing: fill it in, or begin the line with #")
+    calls, batch = (
+        values.whole(name, cells.get(name, "1"), 1, _MAX_CALLS, decimal_comma)
+        for name in ("calls", "batch")
+    )
+    group = values.one_line(cells.get("group", ""))
+    if len(group) > _MAX_GROUP:
+        raise InputError(f"the group's name is over {_MAX_GROUP} characters: shorten it")
+    if values.flag("bias", cells.get("bias", "0")):
+        epilogue = values.epilogue(cells.get("epilogue", "none")).removeprefix("bias")
+        cells["epilogue"] = f"bias {epilogue}".removesuffix("none")
+    call = call_from(cells, decimal_comma)
+    tally.add("batched" if batch > 1 else call, calls, group or None)
+
+
+def _is_blank(line: str) -> bool:
+    """Rules drawn with dashes, and the rows of bare separators that spreadsheets save, too."""
+    return not re.search(r"[^\s,;|\"=:+\-\x1a]", line)

@@ -1,0 +1,76 @@
+"""PyTorch's TunableOp files: an operator and its column-major sizes on each line."""
+
+import re
+from functools import lru_cache
+
+from harness.spec.errors import InputError
+from harness.spec.shapes import table, values
+from harness.spec.shapes.cells import call_from
+from harness.spec.shapes.lines import Lines
+from harness.spec.shapes.shape_list import Call, Tally
+
+REMEDY = "record it with PYTORCH_TUNABLEOP_ENABLED=1 and PYTORCH_TUNABLEOP_RECORD_UNTUNED=1"
+
+_ROW = re.compile(r"\b([A-Za-z]{1,40})TunableOp_(\S{1,100}?)_[NT]{2}\b[\s\"',;|]*(\w*)")
+_VALIDATOR = re.compile(r"\W*Validator\W+[A-Z_]+_VERSION")
+_SIZES = re.compile(
+    r"(?P<transa>[nt])(?P<transb>[nt])_(?P<n>\d+)_(?P<m>\d+)_(?P<k>\d+)"
+    r"(?:_ld_(?P<b_pitch>\d+)_(?P<a_pitch>\d+)_(?P<out_pitch>\d+))?"
+    r"(?:_rw_(?P<rowwise>[01]))?(?:_bias_(?P<bias>\w+))?"
+)
+_TYPE = re.compile(r"Float[48]_[a-z0-9]+(?:_x2)?|[^_]+")
+
+
+def recognises(line: str) -> bool:
+    return bool(("TunableOp_" in line and _ROW.search(line)) or _VALIDATOR.match(line))
+
+
+def read(lines: Lines) -> Tally:
+    tally = Tally()
+
+    @lru_cache(maxsize=4096)
+    def place(operator: str, types: str, sizes: str) -> int:
+        return tally.place(_call(operator, types, sizes))
+
+    for line in lines:
+        if table.is_comment(line):
+            continue
+        if rows := _ROW.findall(line):
+            for operator, types, sizes in rows:
+                tally.calls[place(operator, types, sizes[:200])] += 1
+        elif "tunableop_" in line.lower() or (tally.calls and not _is_filler(line)):
+            raise InputError(
+                f"{values.quoted(line.strip())} is not a row such as "
+                "GemmTunableOp_Half_TN,tn_768_512_768: mend it or delete it"
+            )
+    return tally
+
+
+def _is_filler(line: str) -> bool:
+    return not values.squeezed(line) or values.squeezed(line).startswith("validator")
+
+
+def _call(operator: str, types: str, sizes: str) -> Call:
+    if operator not in ("Gemm", "GemmAndBias", "ScaledGemm"):
+        return "batched" if "Batched" in operator else f"operator {operator}"
+    if not (found := _SIZES.fullmatch(sizes)):
+        raise InputError(f"{values.quoted(sizes)} is not sizes such as tn_768_512_768: mend it")
+    cells = {name: text for name, text in found.groupdict().items() if text}
+    if any(not cells[name].strip("0") for name in "mnk"):
+        return "empty"
+    cells["b_order"] = "nk" if cells["transa"] == "t" else "kn"
+    cells["a_order"] = "km" if cells["transb"] == "t" else "mk"
+    names = _TYPE.findall(types)
+    if "tf32" in names:
+        return "TF32 compute"
+    if len(names) == 3:
+        cells["b_dtype"], cells["dtype"], cells["out_dtype"] = names
+    else:
+        cells["dtype"] = types
+    if cells.get("rowwise") == "1":
+        cells["scale_a"] = cells["scale_b"] = "row"
+    if cells.get("bias", "None") != "None":
+        cells["bias_dtype"] = cells["bias"]
+    if operator == "GemmAndBias" or "bias_dtype" in cells:
+        cells["epilogue"] = "bias"
+    return call_from(cells)

@@ -1,0 +1,113 @@
+"""Numbers and names, as people and programs spell them."""
+
+import re
+from collections.abc import Collection
+from decimal import Decimal
+
+from harness.spec.dtypes import BF16, DTYPES, E4M3, E5M2, FP16, FP32, DType
+from harness.spec.errors import InputError, Unsupported
+from harness.spec.problem import EPILOGUES, GATED_EPILOGUES
+
+_SPELLINGS = {
+    FP16: "fp16 f16 half float16 r16f",
+    BF16: "bf16 bfloat16 bfloat r16bf",
+    FP32: "fp32 f32 float float32 single r32f",
+    E4M3: "e4m3 e4m3fn fp8 fp8e4m3 fp8e4m3fn f8e4m3 f8e4m3fn float8e4m3 float8e4m3fn r8fe4m3",
+    E5M2: "e5m2 fp8e5m2 f8e5m2 float8e5m2 r8fe5m2",
+}
+_DTYPES = {name: dtype for dtype, names in _SPELLINGS.items() for name in names.split()}
+_OTHER_DTYPE = re.compile(
+    r"(u?int|[ius])(4|8|16|32|64)|(fp?|float)64|double|tf32|tfloat32|c?complex.{0,16}|c(32|64|128)"
+    r"|(nv|mx)?fp[46].{0,8}|mxfp8|float[48]e\dm\d.{0,6}|e\dm\d(fnuz)?|[rc]\d{1,2}[fiub].{0,8}"
+)
+_EPILOGUES = {name.replace("_", ""): name for name in (*EPILOGUES, *GATED_EPILOGUES)}
+_EPILOGUES |= {"default": "none", "identity": "none", "swish": "silu"}
+_EPILOGUES |= {"relubias": "bias_relu", "gelubias": "bias_gelu", "silubias": "bias_silu"}
+_EPILOGUES |= {"swiglu": "gated_silu", "geglu": "gated_gelu", "reglu": "gated_relu"}
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}([,.'\u2019_\s])[0-9]{3}(\1[0-9]{3})*(?!\1)([.,]0+)?")
+_DECIMAL = re.compile(r"(0|[1-9][0-9]{0,30})(?:[.,]([0-9]{1,30}))?(?:[eE]\+?([0-9]{1,2}))?")
+
+
+def quoted(text: str) -> str:
+    """Short, and with nothing that a terminal would obey."""
+    return repr(text if len(text) <= 40 else f"{text[:40]}...")
+
+
+def squeezed(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.lower())
+
+
+def whole(name: str, text: str, low: int, high: int, decimal_comma: bool = False) -> int:
+    """`decimal_comma` is for files from where `4.096` is four thousand, and `4,000` may be 4."""
+    value = _whole(name, text.removeprefix("'").removeprefix("+"), decimal_comma)
+    if value is None or not low <= value <= high:
+        raise InputError(f"{name} is {quoted(text)}: give a whole number from {low} to {high:,}")
+    return value
+
+
+def _whole(name: str, text: str, decimal_comma: bool) -> int | None:
+    if len(text) > 64:
+        return None
+    if grouped := _THOUSANDS.fullmatch(text):
+        digits = re.sub(r"\D", "", text.removesuffix(grouped[3] or ""))
+        doubtful = text.endswith((",000", ".000")) if decimal_comma else grouped[1] == "."
+        if doubtful and not (grouped[2] or grouped[3]):
+            raise InputError(
+                f"{name} is {quoted(text)}, which is ambiguous: write {digits} or {text[:-4]}"
+            )
+        return int(digits)
+    if not (found := _DECIMAL.fullmatch(text)):
+        return None
+    if found[2] and int(found[3] or 0) > len(found[2]):
+        raise InputError(f"{name} is {quoted(text)}, which may be rounded: write every digit")
+    value = Decimal(text.replace(",", "."))
+    return int(value) if value == int(value) else None
+
+
+def real(name: str, text: str) -> float:
+    try:
+        value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        value = float("nan")
+    if not abs(value) < 3.4e38:
+        raise InputError(f"{name} is {quoted(text)}: give a number that fits fp32, such as 0.5")
+    return value
+
+
+def flag(name: str, text: str) -> bool:
+    if text.lower() in ("1", "1.0", "true", "yes", "y", "on"):
+        return True
+    if text.lower() in ("0", "0.0", "false", "no", "n", "off"):
+        return False
+    raise InputError(f"{name} is {quoted(text)}: write true or false")
+
+
+def choice(name: str, text: str, choices: Collection[str]) -> str:
+    if squeezed(text) not in choices:
+        raise InputError(f"{name} is {quoted(text)}: use {' or '.join(choices)}")
+    return squeezed(text)
+
+
+def dtype(name: str, text: str) -> DType:
+    """Raises Unsupported for a real type that we do not handle, and InputError for a slip."""
+    spelling = re.sub("^(torch|numpy|np|jnp|tf(?!32|loat)|tl|cuda|nv(?=b))", "", squeezed(text))
+    if spelling in _DTYPES:
+        return _DTYPES[spelling]
+    if _OTHER_DTYPE.fullmatch(spelling):
+        raise Unsupported(f"dtype {spelling}")
+    raise InputError(f"{name} is {quoted(text)}: use one of {', '.join(DTYPES)}")
+
+
+def epilogue(text: str) -> str:
+    if squeezed(text) not in _EPILOGUES:
+        names = ", ".join((*EPILOGUES, *GATED_EPILOGUES))
+        raise InputError(f"epilogue is {quoted(text)}: use one of {names}")
+    return _EPILOGUES[squeezed(text)]
+
+
+def is_epilogue(text: str) -> bool:
+    return squeezed(text) in _EPILOGUES
+
+
+def one_line(text: str) -> str:
+    return "".join(c if c.isprintable() else "?" for c in " ".join(text.split()))

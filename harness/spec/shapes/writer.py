@@ -1,0 +1,33 @@
+"""A shape list as CSV that reads back the same, and that a spreadsheet will not run."""
+
+import re
+
+from harness.spec.shapes.cells import OPTIONAL_COLUMNS, cells_of
+from harness.spec.shapes.shape_list import Shape, ShapeList
+from harness.spec.shapes.values import one_line
+
+_ALWAYS = ("m", "n", "k", "dtype", "epilogue", "calls")
+
+
+def shapes_csv(shape_list: ShapeList) -> str:
+    """An optional column appears only if some shape needs it."""
+    used = {column for shape in shape_list.shapes for column in _cells(shape)}
+    columns = [*_ALWAYS, *(name for name in ("group", *OPTIONAL_COLUMNS) if name in used)]
+    lines = [",".join(columns)]
+    for cells in map(_cells, shape_list.shapes):
+        lines.append(",".join(_escaped(cells.get(column, "")) for column in columns))
+    return "\n".join(lines) + "\n"
+
+
+def _cells(shape: Shape) -> dict[str, str]:
+    problem = shape.problem
+    always = (problem.m, problem.n, problem.k, problem.dtype, problem.epilogue, shape.calls)
+    cells = dict(zip(_ALWAYS, map(str, always), strict=True)) | cells_of(problem)
+    return cells | ({"group": one_line(shape.group)} if shape.group else {})
+
+
+def _escaped(text: str) -> str:
+    if re.match(r"'*[=+\-@]", text) and not re.fullmatch(r"-[0-9.]+", text):
+        text = f"'{text}"
+    # The csv module would not quote a `#`, which begins a comment, or another locale's `;`.
+    return '"' + text.replace('"', '""') + '"' if re.search('[,;"#]', text) else text
