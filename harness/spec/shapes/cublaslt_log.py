@@ -11,17 +11,18 @@ from harness.spec.shapes.shape_list import Call, Tally
 
 REMEDY = "it has no [Trace] line of a matmul, so record it with CUBLASLT_LOG_LEVEL=2"
 
-# Of a pointer only the last hex digit matters: its alignment below 16 bytes.
-_CALL = re.compile(
-    r"\[Trace\]\[\w+\]"
-    + "".join(rf" {name}=0[xX]\w*(\w) {name}desc=\[([^\]]*)\]" for name in "ABCD")
-    + r" computeDesc=\[([^\]]*)\]",
+_LAYOUTS = re.compile(
+    r"\w+\]"
+    + "".join(rf" {name}=(\w) {name}desc=\[([^\]]*)\]" for name in "ABCD")
+    + r" computeDesc=\[((?:[^\[\]]|\[[^\[\]]*\])*)\]",
     re.ASCII,
 )
-_POINTER = re.compile(r"Pointer=0[xX]\w*(?=\w)", re.ASCII)
+_ENDING = re.compile(r"[^\]]*+\] workSpace=\S++ \S++(?: beta=(\S++))? [^\[]*+")
+# Of a pointer only the last digit matters: its alignment below 16 bytes.
+_HIGH_DIGITS = re.compile(r"=0[xX][0-9a-fA-F]*(?=[0-9a-fA-F])")
 _EPILOGUES = ("DEFAULT", "BIAS", "RELU", "GELU", "RELU_BIAS", "GELU_BIAS")
 _SCALES = {"SCALAR_32F": "tensor", "OUTER_VEC_32F": "row"}
-_REMEMBERED_CHARACTERS = 10_000_000
+_REMEMBERED_CALLS = 300_000
 
 
 class _Stored(NamedTuple):
@@ -40,26 +41,27 @@ def recognises(line: str) -> bool:
 
 def read(lines: Lines) -> Tally:
     """A call is parsed once. Its repeats, which are nearly all of a log, are only counted."""
-    tally, room = Tally(), _REMEMBERED_CHARACTERS
-    places: dict[str, int] = {}
+    tally = Tally()
+    # By 64-bit hash: the texts would not fit, and a collision has odds of a few in a billion.
+    places: dict[int, int] = {}
     for line in lines:
-        start = line.find("[Trace][")
-        if start < 0 and line.endswith("\n"):
+        _, traced, rest = line.partition("[Trace][")
+        if not traced:
             continue
-        found = _CALL.match(line, start)
-        if not found or line.find(" stream=", end := found.end()) < 0 or "[Trace]" in line[end:]:
+        described, _, tail = rest.partition(" algo=[")
+        if not (ending := _ENDING.fullmatch(tail)):
             _not_a_whole_call(line, tally)
             continue
-        *layouts, compute = found.groups()
-        _, has_beta, rest = line.rpartition(" beta=")
-        beta = rest.partition(" ")[0] if has_beta else "0"
-        essence = "\n".join((*layouts, _POINTER.sub("Pointer=", compute), beta))
-        if essence not in places:
-            room -= len(essence)
-            if room < 0:
-                places, room = {}, _REMEMBERED_CHARACTERS
-            places[essence] = tally.place(_call(*essence.split("\n")))
-        tally.calls[places[essence]] += 1
+        essence = _HIGH_DIGITS.sub("=", described), ending[1] or "0"
+        place = places.get(key := hash(essence))
+        if place is None:
+            if not (found := _LAYOUTS.fullmatch(essence[0])):
+                _not_a_whole_call(line, tally)
+                continue
+            if len(places) == _REMEMBERED_CALLS:
+                places.clear()
+            place = places[key] = tally.place(_call(*found.groups(), essence[1]))
+        tally.calls[place] += 1
     return tally
 
 

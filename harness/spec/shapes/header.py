@@ -76,7 +76,13 @@ def header_in(line: str) -> Header | None:
 def split(text: str, separator: str) -> list[str]:
     if separator == " ":
         text = " ".join(text.split())
-    text = re.sub(r'" +(?=[,;\t|]|$)', '"', text) if separator != " " else text
+    try:
+        return _split(text, separator)
+    except csv.Error:  # the csv module allows no space after a closing quotation mark
+        return _split(re.sub(r'" +(?=[,;\t|]|$)', '"', text), separator)
+
+
+def _split(text: str, separator: str) -> list[str]:
     rows = csv.reader([text], delimiter=separator, skipinitialspace=True, strict=True)
     return [cell.strip() for cell in next(rows, [])]
 

@@ -21,6 +21,7 @@ _TIMES = r"\s*[xX*\N{MULTIPLICATION SIGN}]\s*"
 _SIZE = r"[0-9]+(?:,[0-9]{3}(?![0-9]))*"
 _SHAPE = re.compile(rf"({_SIZE}){_TIMES}({_SIZE}){_TIMES}({_SIZE})(?=$|[\s,;|\"])")
 _LIKE_A_SHAPE = re.compile(rf"^\W*[0-9][0-9.]*($|[\s,;|\"]+-?[0-9]|{_TIMES}\S)|[0-9]x[0-9]+x[0-9]")
+_TOTAL = re.compile(r"(grand |sub)?(total|sum)s?:?", re.IGNORECASE)
 _NO_VALUE = ("", "-", "n/a", "na", "nan", "null")
 
 
@@ -75,13 +76,19 @@ def _adopt(header: Header, progress: Callable[[str], None]) -> None:
 def _read_rows(
     remaining: Iterator[str], header: Header, tally: Tally, progress: Callable[[str], None]
 ) -> None:
+    sums = dict.fromkeys("mnk", 0)
     for line in remaining:
         if _is_blank(line) or is_comment(line):
             continue
         try:
-            cells = _named(_row(line, remaining, header.separator), header)
-            if not _is_total(line, cells):
-                _add(cells, header.separator == ";", tally)
+            row = _row(line, remaining, header.separator)
+            cells = _named(row, header)
+            sizes = {name: _digits(cells.get(name, "")) for name in "mnk"}
+            if any(map(_TOTAL.fullmatch, row)) and (sizes == sums or not all(sizes.values())):
+                progress(f"ignoring the row of totals {values.quoted(line.strip())}")
+                continue
+            _add(cells, header.separator == ";", tally)
+            sums = {name: sums[name] + sizes[name] for name in sums}
         except InputError:
             if not (another := header_in(line)):  # as where files were joined
                 raise
@@ -121,10 +128,8 @@ def _named(row: list[str], header: Header) -> dict[str, str]:
     return cells
 
 
-def _is_total(line: str, cells: dict[str, str]) -> bool:
-    has_shape = all(cells.get(name, "")[:1].isdigit() for name in "mnk")
-    labelled = re.match(r"\W*(grand |sub)?(total|sum)s?\b", line, re.IGNORECASE)
-    return bool(labelled) and not has_shape
+def _digits(text: str) -> int:
+    return int(re.sub(r"[.,]0{1,2}$|[^0-9]", "", text[:40]) or 0)
 
 
 def _bare_cells(line: str) -> dict[str, str]:
@@ -175,5 +180,5 @@ def _add(cells: dict[str, str], decimal_comma: bool, tally: Tally) -> None:
 
 
 def _is_blank(line: str) -> bool:
-    """Rules drawn with dashes, and the rows of bare separators that spreadsheets save, too."""
-    return not re.search(r"[^\s,;|\"=:+\-\x1a]", line)
+    """Markdown's rules and fences too, and the rows of bare separators that spreadsheets save."""
+    return line.startswith("```") or not re.search(r"[^\s,;|\"=:+\-\x1a]", line)

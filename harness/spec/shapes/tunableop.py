@@ -11,18 +11,20 @@ from harness.spec.shapes.shape_list import Call, Tally
 
 REMEDY = "record it with PYTORCH_TUNABLEOP_ENABLED=1 and PYTORCH_TUNABLEOP_RECORD_UNTUNED=1"
 
-_ROW = re.compile(r"\b([A-Za-z]{1,40})TunableOp_(\S{1,100}?)_[NT]{2}\b[\s\"',;|]*(\w*)")
-_VALIDATOR = re.compile(r"\W*Validator\W+[A-Z_]+_VERSION")
+_OPERATOR = re.compile(r"\b([a-z]{1,40})tunableop_(\S{1,100}?)_[nt]{2}\b")
+_SIGNATURE = re.compile(r"\b[nt]{2}_\w{1,200}")
+_VALIDATOR = re.compile(r"\W*validator\W+[a-z_]+_version")
 _SIZES = re.compile(
     r"(?P<transa>[nt])(?P<transb>[nt])_(?P<n>\d+)_(?P<m>\d+)_(?P<k>\d+)"
     r"(?:_ld_(?P<b_pitch>\d+)_(?P<a_pitch>\d+)_(?P<out_pitch>\d+))?"
     r"(?:_rw_(?P<rowwise>[01]))?(?:_bias_(?P<bias>\w+))?"
 )
-_TYPE = re.compile(r"Float[48]_[a-z0-9]+(?:_x2)?|[^_]+")
+_TYPE = re.compile(r"float[48]_[a-z0-9]+(?:_x2)?|[^_]+")
 
 
 def recognises(line: str) -> bool:
-    return bool(("TunableOp_" in line and _ROW.search(line)) or _VALIDATOR.match(line))
+    text = line.lower()
+    return bool(("tunableop_" in text and _OPERATOR.search(text)) or _VALIDATOR.match(text))
 
 
 def read(lines: Lines) -> Tally:
@@ -35,10 +37,11 @@ def read(lines: Lines) -> Tally:
     for line in lines:
         if table.is_comment(line):
             continue
-        if rows := _ROW.findall(line):
-            for operator, types, sizes in rows:
-                tally.calls[place(operator, types, sizes[:200])] += 1
-        elif "tunableop_" in line.lower() or (tally.calls and not _is_filler(line)):
+        text = line.lower()
+        operators, signatures = _OPERATOR.findall(text), _SIGNATURE.findall(text)
+        if len(operators) == len(signatures) == 1:
+            tally.calls[place(*operators[0], signatures[0])] += 1
+        elif operators or signatures or not _is_filler(line, above_rows=not tally.calls):
             raise InputError(
                 f"{values.quoted(line.strip())} is not a row such as "
                 "GemmTunableOp_Half_TN,tn_768_512_768: mend it or delete it"
@@ -46,13 +49,15 @@ def read(lines: Lines) -> Tally:
     return tally
 
 
-def _is_filler(line: str) -> bool:
-    return not values.squeezed(line) or values.squeezed(line).startswith("validator")
+def _is_filler(line: str, above_rows: bool) -> bool:
+    text = values.squeezed(line)
+    is_title = above_rows and not re.search("gemm[a-z]{0,20}tunableop", text)
+    return is_title or not text or text.startswith("validator")
 
 
 def _call(operator: str, types: str, sizes: str) -> Call:
-    if operator not in ("Gemm", "GemmAndBias", "ScaledGemm"):
-        return "batched" if "Batched" in operator else f"operator {operator}"
+    if operator not in ("gemm", "gemmandbias", "scaledgemm"):
+        return "batched" if "batched" in operator else f"operator {operator}"
     if not (found := _SIZES.fullmatch(sizes)):
         raise InputError(f"{values.quoted(sizes)} is not sizes such as tn_768_512_768: mend it")
     cells = {name: text for name, text in found.groupdict().items() if text}
@@ -69,8 +74,8 @@ def _call(operator: str, types: str, sizes: str) -> Call:
         cells["dtype"] = types
     if cells.get("rowwise") == "1":
         cells["scale_a"] = cells["scale_b"] = "row"
-    if cells.get("bias", "None") != "None":
+    if cells.get("bias", "none") != "none":
         cells["bias_dtype"] = cells["bias"]
-    if operator == "GemmAndBias" or "bias_dtype" in cells:
+    if operator == "gemmandbias" or "bias_dtype" in cells:
         cells["epilogue"] = "bias"
     return call_from(cells)

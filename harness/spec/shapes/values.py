@@ -24,6 +24,7 @@ _EPILOGUES = {name.replace("_", ""): name for name in (*EPILOGUES, *GATED_EPILOG
 _EPILOGUES |= {"default": "none", "identity": "none", "swish": "silu"}
 _EPILOGUES |= {"relubias": "bias_relu", "gelubias": "bias_gelu", "silubias": "bias_silu"}
 _EPILOGUES |= {"swiglu": "gated_silu", "geglu": "gated_gelu", "reglu": "gated_relu"}
+_JOINERS = "\u200c\u200d"  # part of the spelling in several scripts
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}([,.'\u2019_\s])[0-9]{3}(\1[0-9]{3})*(?!\1)([.,]0+)?")
 _DECIMAL = re.compile(r"(0|[1-9][0-9]{0,30})(?:[.,]([0-9]{1,30}))?(?:[eE]\+?([0-9]{1,2}))?")
 
@@ -110,4 +111,6 @@ def is_epilogue(text: str) -> bool:
 
 
 def one_line(text: str) -> str:
-    return "".join(c if c.isprintable() else "?" for c in " ".join(text.split()))
+    """Without colour codes, and with nothing else that a terminal would obey."""
+    words = re.sub(r"\x1b\[[0-9;]*m", "", text).split()
+    return "".join(c if c.isprintable() or c in _JOINERS else "?" for c in " ".join(words))

@@ -11,10 +11,12 @@ _ALWAYS = ("m", "n", "k", "dtype", "epilogue", "calls")
 
 def shapes_csv(shape_list: ShapeList) -> str:
     """An optional column appears only if some shape needs it."""
-    used = {column for shape in shape_list.shapes for column in _cells(shape)}
+    optional = [cells_of(shape.problem) for shape in shape_list.shapes]
+    used = set().union(*optional, ("group" for shape in shape_list.shapes if shape.group))
     columns = [*_ALWAYS, *(name for name in ("group", *OPTIONAL_COLUMNS) if name in used)]
     lines = [",".join(columns)]
-    for cells in map(_cells, shape_list.shapes):
+    for shape, extra in zip(shape_list.shapes, optional, strict=True):
+        cells = _cells(shape) | extra
         lines.append(",".join(_escaped(cells.get(column, "")) for column in columns))
     return "\n".join(lines) + "\n"
 
@@ -22,11 +24,13 @@ def shapes_csv(shape_list: ShapeList) -> str:
 def _cells(shape: Shape) -> dict[str, str]:
     problem = shape.problem
     always = (problem.m, problem.n, problem.k, problem.dtype, problem.epilogue, shape.calls)
-    cells = dict(zip(_ALWAYS, map(str, always), strict=True)) | cells_of(problem)
+    cells = dict(zip(_ALWAYS, map(str, always), strict=True))
     return cells | ({"group": one_line(shape.group)} if shape.group else {})
 
 
 def _escaped(text: str) -> str:
+    if not text or text.isalnum():
+        return text
     if re.match(r"'*[=+\-@]", text) and not re.fullmatch(r"-[0-9.]+", text):
         text = f"'{text}"
     # The csv module would not quote a `#`, which begins a comment, or another locale's `;`.

@@ -1,0 +1,161 @@
+"""Tables of shapes: an untidy one reads as a clean one, and a wrong one gets its line and cause."""
+
+import csv
+import io
+import random
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from harness.cli.main import main
+from harness.spec.dtypes import DTYPES, FP32
+from harness.spec.errors import InputError
+from harness.spec.matrix import Matrix
+from harness.spec.problem import EPILOGUES, GATED_EPILOGUES, Problem
+from harness.spec.shapes import Shape, ShapeList, layout_note, read_shapes, shapes_csv
+
+CLEAN = "m,n,k,dtype,epilogue\n16,6144,4096,bf16,bias_gelu\n4096,512,64,fp16,none\n"
+EXPECTED = [
+    Shape(Problem.dense("gemm", (16, 6144, 4096), "bf16", "bias_gelu")),
+    Shape(Problem.gemm(4096, 512, 64)),
+]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding="utf-8"):
+        (tmp_path / "shapes").write_bytes(text.encode(encoding))
+        return read_shapes(tmp_path / "shapes")
+
+    return read
+
+
+def test_the_suite():
+    shapes = read_shapes(Path(__file__).parents[1] / "harness/lab/suite.csv").shapes
+    assert shapes[0] == Shape(Problem.gemm(512, 512, 512, "bf16"), 1, "square")
+    assert not any(layout_note(shape.problem) for shape in shapes)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(CLEAN.replace(",", separator) for separator in (",", ";", "\t", "  ", " , ", " | ")),
+        *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", ",,\n,,,,\n\n", "  # why\n# 1,2,3\n")),
+        *(CLEAN.replace("4096", size) for size in ('"4,096"', "4096.0", "4 096", "4.096E+03")),
+        *(CLEAN.replace(",", ";").replace("4096", size) for size in ("4.096", "4096,00")),
+        *(f"{title}\n{CLEAN}" for title in ("Shapes", "Llama 3 shapes,,,,", "sep=,", "# n,m,k")),
+        CLEAN.upper().rstrip(),
+        CLEAN.replace("bf16", "torch.bfloat16").replace("fp16", "half").replace("_", " + "),
+        CLEAN.replace("\n4096", "\nm,n,k,dtype,epilogue\n4096"),
+        f"# {CLEAN}",
+        f"{CLEAN}4112,6656,4160,Total\n",
+        'K,Note,N,M,Data type,Bias,Activation\n4096,"a\nb",6144,16,bf16,yes,gelu\n64,,512,4096\n',
+        "```\n|shape|dtype|epilogue|\n|-|-|-|\n|16x6144x4096|bf16|bias_gelu|\n|4096x512x64|\n```",
+        "My shapes\n16 x 6,144 x 4,096, bias_gelu, bf16\n4096x512x64  # the head\n",
+        "16 6,144 4096 bf16 bias_gelu\n4096,512,64\n",
+    ],
+)
+def test_an_untidy_table_reads_as_the_clean_one(read, text):
+    assert read(text) == ShapeList(EXPECTED)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+def test_encodings(read, encoding):
+    assert read("m,n,k,group\n1,2,3,tête\n", encoding).shapes[0].group == "tête"
+
+
+def test_calls_are_summed_within_a_group_and_the_rest_are_counted(read):
+    rows = ["a,half,2", "b,half,3", "a,fp16,4", "a,int8,5", "a,half,6,12"]
+    found = read("m,n,k,group,dtype,calls,batch\n" + "".join(f"8,8,8,{row}\n" for row in rows))
+    assert [(shape.group, shape.calls) for shape in found.shapes] == [("a", 6), ("b", 3)]
+    assert found.skipped == {"dtype int8": 5, "batched": 6}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("m,n,k\n\n4,096,512,64", "line 3: there are 4 cells"),
+        ("m,n,k,calls\n4,096,512,64", "line 2: n is '096'"),
+        ("m,n,k\n4.096,1,1", "line 2: .*ambiguous"),
+        ("m;n;k\n4,000;1;1", "line 2: .*ambiguous"),
+        ("m,n,k\n1.28E+05,1,1", "line 2: .*rounded"),
+        ("m,n,k\n1,,1", "line 2: n is missing"),
+        ("m,n,k\n1,0,1", "line 2: n is '0'"),
+        ("m,n,k\n1,1," + "9" * 5000, "line 2: k is '9{40}...'"),
+        ("m,n,k\n1,1," + "9" * 70000, "line 2: the line is over"),
+        ('m,n,k\n1,1,"1\n', "line 2: a quotation mark"),
+        ("m,n,k,dtype\n1,1,1,bf61", "line 2: dtype is 'bf61'"),
+        ("m,n,k,a_pitch\n2,2,64,63", "line 2: a_pitch is '63'"),
+        ("m,n,k,a_offset\n2,2,64,1", "line 2: a_offset counts bytes"),
+        ("m,n,k,M\n1,1,1,1", "line 1: two columns give m"),
+        ("m,n,k,transa\n1,1,1,T", "line 1: .*column-major"),
+        ("m,n,depth\n1,1,1", "line 1: .*needs columns named"),
+        ("1x2x3\nm,n,k\n1,1,1", "line 1: this shape is above the header"),
+        ("1x2x3\n1x2", "line 2: '1x2' is not a shape"),
+        ("1x2x3 4", "line 1: .*add a header"),
+        ("2000000000x2000000000x8", "line 1: .*1 TiB"),
+        ("m,n,k\n", "has no shapes"),
+        ("PK\x03\x04", "save the sheet as CSV"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_wrong_table_gets_its_line_and_cause(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def random_problem(rng):
+    def matrix(rows, cols, dtype):
+        pad = rng.choice([0, 0, 3])
+        strides = rng.choice([(cols + pad, 1), (1, rows + pad), (-2 * cols, 2), (0, 1)])
+        return Matrix.strided(rows, cols, dtype, *strides, rng.choice([0, 4, 128]))
+
+    m, n, k = (rng.choice([1, 2, 65, 4096]) for _ in range(3))
+    epilogue = rng.choice(EPILOGUES + GATED_EPILOGUES)
+    usual = Problem.dense("gemm", (m, n, k), rng.choice(list(DTYPES)), epilogue)
+    out, beta = rng.choice([usual.d.dtype, FP32]), rng.choice([0, 1, -0.1])
+    return replace(
+        usual,
+        a=matrix(m, k, usual.dtype),
+        b=matrix(n, k, usual.dtype),
+        d=matrix(m, n, out),
+        c=matrix(m, n, rng.choice([out, FP32])) if beta else None,
+        up=usual.up and matrix(n, k, usual.dtype),
+        bias=usual.bias and matrix(1, n, rng.choice([out, FP32])),
+        alpha=rng.choice([1, -1e-9]),
+        beta=beta,
+        scale_a=rng.choice([None, usual.scale_a, matrix(1, m, FP32)]),
+        scale_b=rng.choice([None, usual.scale_b, matrix(1, n, FP32)]),
+        fast_accum=usual.dtype.size == 1 and rng.random() < 0.5,
+    )
+
+
+def test_the_csv_reads_back(read):
+    rng = random.Random(0)
+    shapes = ShapeList([Shape(random_problem(rng), i + 1, f"group {i}") for i in range(500)])
+    assert shapes_csv(shapes).startswith("m,n,k,dtype,epilogue,calls,")
+    assert read(shapes_csv(shapes)) == shapes
+
+
+def test_text_stays_text(read):
+    groups = ["=1+1", "+a", "-a", "@a", "'=a", 'a,"b"', "a;=b", "a # b", "#", 'a" ,b', "Total"]
+    shapes = ShapeList([Shape(EXPECTED[0].problem, 1, group) for group in groups])
+    rows = csv.DictReader(io.StringIO(shapes_csv(shapes)))
+    assert not any(row["group"].startswith(("=", "+", "-", "@")) for row in rows)
+    assert read(shapes_csv(shapes)) == shapes
+
+
+def test_the_layout_note(read):
+    text = "m n k dtype b_order b_pitch fast_accum\n8 50257 768 e4m3 [K,N] 50304 yes"
+    assert layout_note(read(text).shapes[0].problem) == "B [K,N], pitch 50304, fast_accum"
+
+
+def test_the_command(tmp_path, capsys):
+    assert main(["shapes", str(tmp_path / "shapes")]) == 2
+    assert "cannot read" in capsys.readouterr().err
+    (tmp_path / "shapes").write_text("1x2x3\n1x2x3 int8\n")
+    assert main(["shapes", str(tmp_path / "shapes")]) == 0
+    out, err = capsys.readouterr()
+    assert out == "m,n,k,dtype,epilogue,calls\n1,2,3,fp16,none,1\n"
+    assert err == "skipped 1 call: dtype int8\n"
