@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness.ops.bias_add import bias_add
+    from harness.ops.gated_matmul import gated_matmul
+    from harness.ops.matmul import matmul
     from harness.ops.route import route
     from harness.ops.transpose import transpose
 
-__all__ = ["bias_add", "route", "transpose"]
+__all__ = ["bias_add", "gated_matmul", "matmul", "route", "transpose"]
 
 
 def __getattr__(name: str) -> Any:

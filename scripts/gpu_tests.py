@@ -31,7 +31,7 @@ from harness.spec.files import write_atomically  # noqa: E402
 RECORD = Path("reports", "gpu-tests.json")
 # As `testpaths`, so that a file named on the command line replaces the folder.
 PYTEST = [sys.executable, "-m", "pytest", "-o", "testpaths=tests/gpu"]
-WORKERS = 4  # most of the time goes on starting processes, not on the GPU
+WORKERS = 8  # most of the time goes on starting processes, not on the GPU
 INTERRUPTED, BAD_USAGE, NONE_SELECTED = 2, 4, 5  # pytest's exit statuses
 
 Outcomes = dict[str, str]  # such as "test_stages.test_matches[01-fp16]": "passed"

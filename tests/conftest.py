@@ -17,13 +17,14 @@ settings.load_profile("quick")
 
 
 def pytest_configure(config):
-    """Through the environment, so that workers and child processes inherit both settings."""
+    """Through the environment, so that workers and child processes inherit the settings."""
     environment = pytest.MonkeyPatch()
     config.add_cleanup(environment.undo)
     environment.setenv("PYTHONPATH", f"{TESTS.parent}{os.pathsep}{TESTS}", prepend=os.pathsep)
+    folder = tempfile.TemporaryDirectory(prefix="gemm-staircase-")
+    config.add_cleanup(folder.cleanup)
+    environment.setenv("GEMM_STAIRCASE_TUNING", f"{folder.name}/tuning.json")
     if not os.environ.get("GEMM_STAIRCASE_CACHE"):
-        folder = tempfile.TemporaryDirectory(prefix="gemm-staircase-")
-        config.add_cleanup(folder.cleanup)
         environment.setenv("GEMM_STAIRCASE_CACHE", folder.name)
 
 

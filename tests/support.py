@@ -8,6 +8,13 @@ from dataclasses import replace
 from harness.spec.matrix import Matrix
 from harness.stage import Stage, find_stage
 
+AWKWARD_SHAPES = [
+    *[(1, 1, 1), (33, 32, 32), (35, 79, 19), (1752, 4720, 584), (8, 50257, 768)],
+    *[(m, 512, 512) for m in (1, 8, 63, 64, 65)],
+    *[(136, 264, k) for k in (8, 72, *range(64, 64 * 10, 64))],
+    *[(1408, 1408, 384), (128, 128, 64), (8, 8192, 8192)],
+]
+
 
 def laid_out(matrix, transposed=False, pitch=None, shift=0):
     """The same matrix with another storage order, pitch or starting element."""

@@ -20,7 +20,7 @@ SOURCE = """
 extern "C" int bound_bytes() { return sizeof(Bound); }
 extern "C" void judge_all(const double* got, const double* sum, const Bound* bound, bool* bad,
                           int count) {
-  for (int i = 0; i < count; ++i) bad[i] = judge(got[i], sum[i], 0, 0, *bound).bad;
+  for (int i = 0; i < count; ++i) bad[i] = judge(got[i], {sum[i]}, *bound).bad;
 }
 """
 

@@ -52,7 +52,7 @@ def test_a_plan_covers_the_output_within_the_limits(stage, problem):
     else:
         assert launch.grid == blocks <= MAX_GRID
     assert launch.threads * kernel.entries[launch.entry].registers <= 65536
-    assert {p.memory for p in step.parameters if isinstance(p, Address)} == {A, B, D}
+    assert {address.memory for address in step.addresses} == {A, B, D}
 
 
 @each_stage
@@ -129,7 +129,7 @@ def test_a_refused_launch_names_its_rule(changes, error, rule):
 
 @pytest.mark.parametrize(("value", "layout"), [(-7, "<i"), (0.5, "<f")])
 def test_scalars_are_packed_as_the_kernel_reads_them(value, layout):
-    parameters = step_with(args=(MAP, D, value)).parameters
+    parameters = tuple(field.value for field in step_with(args=(MAP, D, value)).fields)
     assert parameters[1:] == (Address(D), struct.pack(layout, value))
 
 

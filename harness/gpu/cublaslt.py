@@ -18,15 +18,17 @@ from nvmath.bindings import cublasLt as lt  # noqa: N813
 from harness.gpu.device import Device
 from harness.spec.errors import MachineError, Unsupported
 from harness.spec.matrix import Matrix
-from harness.spec.operands import BIAS, A, B, C, D
+from harness.spec.operands import BIAS, SCALE_A, SCALE_B, A, B, C, D
 from harness.spec.problem import Problem
 
 WORKSPACE_BYTES = 32 << 20  # the default of 0 would cripple the baseline
 CANDIDATES = 16
 
-_DATA_TYPES = {"fp32": 0, "fp16": 2, "bf16": 14}
+_DATA_TYPES = {"fp32": 0, "fp16": 2, "bf16": 14, "e4m3": 28, "e5m2": 29}
 _COMPUTE_32F, _COMPUTE_32F_PEDANTIC = 68, 69
 _NOT_SUPPORTED = 15
+_SCALE_FOR_EACH_ROW = 3
+_POINTERS = {BIAS: "BIAS_POINTER", SCALE_A: "B_SCALE_POINTER", SCALE_B: "A_SCALE_POINTER"}
 _EPILOGUES = {
     "none": lt.Epilogue.DEFAULT,
     "bias": lt.Epilogue.BIAS,
@@ -82,13 +84,20 @@ class Matmul:
         if problem.bias:
             # Left undeclared, a bias of another type is read as the output's, with no error.
             self._set("BIAS_DATA_TYPE", ctypes.c_int32(_DATA_TYPES[problem.bias.dtype.name]))
-            # The heuristic takes the bias's alignment from this pointer, and reads nothing.
-            self._set("BIAS_POINTER", ctypes.c_uint64(256 + problem.bias.offset))
+        if problem.fast_accum:
+            self._set("FAST_ACCUM", ctypes.c_int8(1))
+        if problem.scale_a and problem.scale_a.size > 1:
+            self._set("A_SCALE_MODE", ctypes.c_int32(_SCALE_FOR_EACH_ROW))
+            self._set("B_SCALE_MODE", ctypes.c_int32(_SCALE_FOR_EACH_ROW))
+        self._pointers = {o: name for o, name in _POINTERS.items() if o in problem.operands}
+        for operand, name in self._pointers.items():
+            # The heuristic takes the alignment from these, and reads nothing.
+            self._set(name, ctypes.c_uint64(256 + problem.operands[operand].offset))
         self.matrices = (problem.b, problem.a, problem.c or problem.d, problem.d)
         self.data_types = [_DATA_TYPES[matrix.dtype.name] for matrix in self.matrices]
         self.layouts = [self._layout(matrix) for matrix in self.matrices]
         self._scalars = (ctypes.c_float * 2)(problem.alpha, problem.beta if problem.c else 0)
-        self._lock = threading.Lock()  # the bias's address is part of the shared description
+        self._lock = threading.Lock()  # some addresses are part of the shared description
 
     def candidates(self, count: int = CANDIDATES, exact_sums: bool = False) -> list["Call"]:
         """The heuristic's picks, best first. `exact_sums` rules out split-K in 16 bits."""
@@ -114,14 +123,14 @@ class Matmul:
             lt.matmul_preference_destroy(preference)
         usable = [result for result in results[: found.value] if result["state"] == 0]
         if not usable:
-            raise Unsupported(f"cuBLASLt has no kernel for {self.problem}")
+            raise Unsupported(f"cuBLASLt has no kernel for {_particulars(self.problem)}")
         return [Call(self, Algorithm.from_result(result)) for result in usable]
 
     def run(self, algorithm: int, workspace_bytes: int, at: Sequence[int], stream: int) -> None:
         scalars, (b, a, c, d) = ctypes.addressof(self._scalars), self.layouts
         with self._lock:
-            if self.problem.bias:
-                self._set("BIAS_POINTER", ctypes.c_uint64(at[BIAS]))
+            for operand, name in self._pointers.items():
+                self._set(name, ctypes.c_uint64(at[operand]))
             lt.matmul(
                 self.handle, self.description, scalars, at[B], b, at[A], a,
                 scalars + 4, at[C if self.problem.c else D], c, at[D], d,
@@ -163,8 +172,21 @@ def _require_expressible(problem: Problem) -> None:
     if 0 in (problem.m, problem.n, problem.k):
         raise Unsupported("cuBLASLt takes no empty problem")
     if problem.epilogue not in _EPILOGUES:
-        raise Unsupported(f"cuBLASLt has no {problem.activation} epilogue")
+        raise Unsupported(f"cuBLASLt has no {problem.epilogue} epilogue")
     if not all(m.is_row_major or m.is_column_major for m in (problem.a, problem.b)):
         raise Unsupported("cuBLASLt needs the rows or the columns of A and B to be contiguous")
     if not all(m.is_row_major for m in (problem.d, problem.c, problem.bias) if m):
         raise Unsupported("cuBLASLt needs the rows of C, D and the bias to be contiguous")
+    if problem.c and problem.c.dtype != problem.d.dtype:
+        raise Unsupported("cuBLASLt needs C in the output's type")
+    scales = [scale for scale in (problem.scale_a, problem.scale_b) if scale]
+    if scales and problem.dtype.size != 1:
+        raise Unsupported("cuBLASLt scales only fp8 inputs")
+    vectors = [scale for scale in scales if scale.size > 1]
+    if vectors and not (len(vectors) == 2 and all(v.alignment >= 16 for v in vectors)):
+        raise Unsupported("cuBLASLt takes scales by row only for both operands, dense and aligned")
+
+
+def _particulars(problem: Problem) -> str:
+    types = ", ".join(f"{o.name} in {matrix.dtype}" for o, matrix in problem.operands.items())
+    return f"{problem.shape} with {types}, at these alignments"

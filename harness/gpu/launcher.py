@@ -3,6 +3,7 @@
 import ctypes
 import threading
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, Protocol
 
 from cuda.bindings import driver
@@ -11,12 +12,11 @@ from harness.gpu import tensor_map
 from harness.gpu.calls import checked
 from harness.gpu.device import Device, launch_config
 from harness.spec.arithmetic import round_up
-from harness.spec.matrix import BASE_ALIGNMENT
 from harness.spec.operands import Workspace
 from harness.spec.program import TENSOR_MAP_BYTES, Address, Step, workspace_layout
 from harness.spec.tensor_map import Tiling
 
-_WORKSPACE = -1  # in a call's addresses, after the operands
+WORKSPACE = -1  # in a call's addresses, after the operands
 
 
 class Runnable(Protocol):
@@ -42,27 +42,31 @@ class Launcher:
 
 class _PreparedLaunch:
     def __init__(self, step: Step, offsets: dict[str, int], device: Device) -> None:
-        launch, count = step.launch, len(step.parameters)
+        launch, count = step.launch, len(step.launch.args)
         self._function = device.function(step.kernel, launch.entry)
         self._config = launch_config(
             launch.grid, launch.threads, launch.shared_bytes, launch.cluster, launch.dependent
         )
         self._stream = 0
-        # One cell for each parameter, as large and as aligned as the largest: a tensor map.
-        self._cells = ctypes.create_string_buffer(count * TENSOR_MAP_BYTES + BASE_ALIGNMENT)
-        first = round_up(ctypes.addressof(self._cells), BASE_ALIGNMENT)
-        cells = [first + i * TENSOR_MAP_BYTES for i in range(count)]
+        sizes = step.kernel.entries[launch.entry].parameter_sizes
+        starts = [0, *accumulate(round_up(size, TENSOR_MAP_BYTES) for size in sizes)]
+        self._cells = ctypes.create_string_buffer(starts[-1] + TENSOR_MAP_BYTES)
+        first = round_up(
+            ctypes.addressof(self._cells), TENSOR_MAP_BYTES
+        )  # a tensor map's alignment
+        cells = [first + start for start in starts[:-1]]
         self._cell_list = (ctypes.c_void_p * count)(*cells)
         self._cell_list_address = ctypes.addressof(self._cell_list)
         self._pointers: list[tuple[ctypes.c_uint64, int, int]] = []
         self._maps: list[_MapCell] = []
-        for cell, parameter in zip(cells, step.parameters, strict=True):
+        for position, offset, parameter in step.fields:
+            cell = cells[position] + offset
             if not isinstance(parameter, Address):
                 ctypes.memmove(cell, parameter, len(parameter))
                 continue
             memory = parameter.memory
             source = (
-                (_WORKSPACE, offsets[memory.name])
+                (WORKSPACE, offsets[memory.name])
                 if isinstance(memory, Workspace)
                 else (int(memory), 0)
             )

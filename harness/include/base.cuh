@@ -53,6 +53,17 @@ constexpr bool same_type = false;
 template <class A>
 constexpr bool same_type<A, A> = true;
 
+template <bool FIRST, class A, class B>
+struct Choice {
+  using Type = A;
+};
+template <class A, class B>
+struct Choice<false, A, B> {
+  using Type = B;
+};
+template <bool FIRST, class A, class B>
+using Either = typename Choice<FIRST, A, B>::Type;
+
 template <class T>
 constexpr T ceil_div(T value, int step) {
   return (value + step - 1) / step;

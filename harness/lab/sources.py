@@ -1,8 +1,8 @@
 """Hashes that tie a committed measurement, or a record of GPU tests, to the code that it ran."""
 
-import hashlib
 from pathlib import Path
 
+from harness.spec.files import hash_of_files
 from harness.stage import STAGES
 
 _PACKAGE = Path(__file__).parent.parent
@@ -10,7 +10,7 @@ _PACKAGE = Path(__file__).parent.parent
 
 def kernel_sources_hash() -> str:
     """Of every kernel, header and plan. The same in a checkout and in an installed wheel."""
-    return _hash(_kernel_sources())
+    return hash_of_files(_kernel_sources())
 
 
 def tested_sources_hash() -> str:
@@ -18,7 +18,7 @@ def tested_sources_hash() -> str:
     python = _files("harness", _PACKAGE, "*.py")
     tested = {name: path for name, path in python.items() if not name.startswith("harness/report/")}
     tests = _files("tests/gpu", _PACKAGE.parent / "tests" / "gpu", "*.py", "*.cu", "*.cuh")
-    return _hash(_kernel_sources() | tested | tests)
+    return hash_of_files(_kernel_sources() | tested | tests)
 
 
 def _kernel_sources() -> dict[str, Path]:
@@ -34,10 +34,3 @@ def _files(prefix: str, folder: Path, *patterns: str) -> dict[str, Path]:
         for path in found
         if not any(part.startswith((".", "_stages")) for part in path.parts)
     }
-
-
-def _hash(files: dict[str, Path]) -> str:
-    digest = hashlib.sha256()
-    for name, path in sorted(files.items()):
-        digest.update(name.encode() + b"\0" + hashlib.sha256(path.read_bytes()).digest())
-    return digest.hexdigest()[:16]

@@ -20,7 +20,7 @@ from harness.ops.overlap import overlaps, overlaps_itself
 from harness.spec.dtypes import DType
 from harness.spec.errors import InputError
 from harness.spec.matrix import BASE_ALIGNMENT
-from harness.spec.operands import D, Operand
+from harness.spec.operands import UP, A, B, D, Operand
 from harness.spec.problem import Problem
 from harness.spec.route import Route
 
@@ -140,6 +140,10 @@ class Operation:
             for operand, layout in zip(Operand, layouts, strict=False)
             if layout is not None
         }
+        if missing := [
+            self._names[o] for o in (A, B, UP) if o in self._names and o not in arguments
+        ]:
+            raise TypeError(f"`{missing[0]}` is None: it must be a GPU array")
         first, *others = arguments.values()
         for other in others:
             if other.gpu != first.gpu:

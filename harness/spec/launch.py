@@ -9,7 +9,9 @@ class Launch:
     entry: str  # the `extern "C" __global__` function
     grid: int  # blocks, not clusters; flat, because y and z stop at 65,535
     threads: int
-    args: Sequence[object]  # each is an Operand, Workspace, TensorMap, int, float or packed struct
+    # Each is an operand, Workspace, TensorMap, int or float; None, for an unused parameter;
+    # or a tuple, for a struct whose members each take 8 bytes.
+    args: Sequence[object]
     shared_bytes: int = 0
     cluster: int = 1  # blocks in a cluster
     dependent: bool = False  # may start early; the kernel must call `griddepcontrol.wait`

@@ -1,7 +1,8 @@
 """What is to be computed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from harness.spec.dtypes import BF16, FP32, DType, dtype_named
 from harness.spec.errors import InputError, Unsupported
@@ -125,6 +126,10 @@ class Problem:
         every |= {SCALE_A: self.scale_a, SCALE_B: self.scale_b, UP: self.up}
         return {operand: matrix for operand, matrix in every.items() if matrix is not None}
 
+    def with_operands(self, matrices: Mapping[Operand, Matrix]) -> "Problem":
+        changes: dict[str, Any] = {operand.name.lower(): m for operand, m in matrices.items()}
+        return replace(self, **changes) if changes else self
+
     @property
     def flops(self) -> int:
         return 2 * self.m * self.n * self.k * (2 if self.up else 1)
@@ -137,15 +142,33 @@ class Problem:
     @property
     def defines(self) -> dict[str, str]:
         """What a kernel knows of the problem at compile time (see `problem.cuh`). No size is."""
-        return {
+        names = {
             "A_TYPE": self.a.dtype.name,
-            "B_TYPE": self.b.dtype.name,
-            "C_TYPE": (self.c or self.d).dtype.name,
             "D_TYPE": self.d.dtype.name,
             "BIAS_TYPE": (self.bias or self.d).dtype.name,
-            "WITH_BIAS": str(int(self.bias is not None)),
             "ACTIVATION_NAME": self.activation or "none",
         }
+        flags: dict[str, object] = {"BIAS": self.bias}
+        if self.op == "gemm":
+            names |= {"B_TYPE": self.b.dtype.name, "C_TYPE": (self.c or self.d).dtype.name}
+            names["D_ACCESS_NAME"] = self.output_access
+            flags |= {
+                "C": self.c,
+                "UP": self.up,
+                "FAST_ACCUM": self.fast_accum,
+                "ROW_FACTOR": self.alpha != 1 or self.scale_a or self.scale_b,
+                "COLUMN_FACTOR": self.scale_b and self.scale_b.size > 1,
+                "A_COLUMN_MAJOR": self.a.is_column_major,
+                "B_COLUMN_MAJOR": self.b.is_column_major,
+            }
+        return names | {f"WITH_{name}": str(int(bool(flag))) for name, flag in flags.items()}
+
+    @property
+    def output_access(self) -> str:
+        if not self.d.is_row_major:
+            return "strided"
+        whole_vectors = self.d.alignment >= 16 and self.d.cols * self.d.dtype.size % 16 == 0
+        return "vectors" if whole_vectors else "rows"
 
     def require_plain(self) -> None:
         """Decline all but `D = A @ B.T` on row-major 16-bit operands of one type, at any pitch."""

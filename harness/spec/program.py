@@ -1,8 +1,9 @@
 """A plan, checked against its kernel and reduced to what the driver needs."""
 
-import struct
+import ctypes
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from harness.spec.arithmetic import round_up
 from harness.spec.device import DeviceSpec
@@ -16,6 +17,7 @@ from harness.spec.tensor_map import TensorMap, Tiling
 
 MAX_GRID = 2**31 - 1
 TENSOR_MAP_BYTES = 128
+_MEMBER_BYTES = 8
 
 Memory = Operand | Workspace
 
@@ -28,19 +30,33 @@ class Address:
     tiling: Tiling | None = None
 
 
+class Field(NamedTuple):
+    """A parameter, or one member of a struct parameter."""
+
+    position: int
+    offset: int
+    value: bytes | Address
+
+
 @dataclass(frozen=True)
 class Step:
     kernel: Kernel
     launch: Launch
-    parameters: tuple[bytes | Address, ...]
+    fields: tuple[Field, ...]
+
+    @property
+    def addresses(self) -> list[Address]:
+        return [field.value for field in self.fields if isinstance(field.value, Address)]
 
     def redirected(self, places: Mapping[Memory, Memory]) -> "Step":
         """The same launch on other memory: how one plan's output becomes the next one's input."""
-        parameters = tuple(
-            replace(p, memory=places.get(p.memory, p.memory)) if isinstance(p, Address) else p
-            for p in self.parameters
+        fields = tuple(
+            Field(position, offset, Address(places[value.memory], value.tiling))
+            if isinstance(value, Address) and value.memory in places
+            else Field(position, offset, value)
+            for position, offset, value in self.fields
         )
-        return replace(self, parameters=parameters)
+        return replace(self, fields=fields)
 
 
 def without_dependent_launch(steps: Iterable[Step]) -> list[Step]:
@@ -51,8 +67,8 @@ def workspace_layout(steps: Iterable[Step]) -> tuple[dict[str, int], int]:
     """Where each named workspace starts in one allocation, and that allocation's size."""
     sizes: dict[str, int] = {}
     for step in steps:
-        for parameter in step.parameters:
-            if isinstance(parameter, Address) and isinstance(space := parameter.memory, Workspace):
+        for address in step.addresses:
+            if isinstance(space := address.memory, Workspace):
                 sizes[space.name] = max(space.bytes, sizes.get(space.name, 0))
     offsets, total = {}, 0
     for name, size in sizes.items():
@@ -74,11 +90,16 @@ def checked_step(launch: Launch, problem: Problem, kernel: Kernel, device: Devic
         raise KernelError(
             f"{where}: the plan passes {len(launch.args)} arguments, the kernel takes {len(sizes)}"
         )
-    parameters = tuple(
-        _parameter(argument, size, problem, f"{where}, argument {position}")
-        for position, (argument, size) in enumerate(zip(launch.args, sizes, strict=True), start=1)
-    )
-    return Step(kernel, launch, parameters)
+    fields = []
+    for position, (argument, size) in enumerate(zip(launch.args, sizes, strict=True)):
+        what = f"{where}, argument {position + 1}"
+        if isinstance(argument, tuple) and size == _MEMBER_BYTES * len(argument):
+            for index, member in enumerate(argument):
+                value = _parameter(member, 4 if isinstance(member, float) else 8, problem, what)
+                fields.append(Field(position, _MEMBER_BYTES * index, value))
+        else:
+            fields.append(Field(position, 0, _parameter(argument, size, problem, what)))
+    return Step(kernel, launch, tuple(fields))
 
 
 def _check_geometry(launch: Launch, device: DeviceSpec, where: str) -> None:
@@ -107,10 +128,10 @@ def _parameter(argument: object, size: int, problem: Problem, where: str) -> byt
     if isinstance(argument, Operand | Workspace):
         if size == 8:
             return Address(argument)
-    elif isinstance(argument, bytes) and size == len(argument):
-        return argument
+    elif argument is None:
+        return bytes(size)
     elif isinstance(argument, float) and size == 4:
-        return struct.pack("f", argument)
+        return bytes(ctypes.c_float(argument))
     elif isinstance(argument, int) and size <= 8:
         try:
             return argument.to_bytes(size, "little", signed=True)

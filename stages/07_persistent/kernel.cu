@@ -120,8 +120,15 @@ __forceinline__ void consume(Shared& shared, const Rows<Output>& d, Tiles tiles,
       if (step == 0 || step < steps) take_step(step);
       held.store(step, shared.pieces[warp], d);
     }
+    // The last tile's store has nothing to hide behind, unless the warpgroups take their last steps
+    // in turn: the first then stores while the second multiplies.
+    const int turn = tiles.finished() ? steps - (SLOTS - 1) : 0;
 #pragma unroll 1
-    for (int step = PIECES; step < steps; ++step) take_step(step);
+    for (int step = PIECES; step < steps; ++step) {
+      if (step == turn && warp >= 4) ptx::bar_sync<1, 32 * CONSUMER_WARPS>();
+      take_step(step);
+    }
+    if (turn >= PIECES && warp < 4) ptx::bar_arrive<1, 32 * CONSUMER_WARPS>();
     ptx::wgmma_wait<0>(acc);
     release(shared, previous);
     held.hold(acc, tile.row + ptx::cluster_rank() * BLOCK_M + 16 * warp, tile.col);

@@ -17,7 +17,7 @@ class TileOrder {
       : down(ceil_div(m, TILE_M)), across(ceil_div(n, TILE_N)), tile(worker), stride(workers) {}
 
   __forceinline__ bool next(Corner& corner) {
-    if (tile >= down * across) return false;
+    if (finished()) return false;
     const unsigned group = tile / (GROUP_ROWS * across), within = tile % (GROUP_ROWS * across);
     const unsigned rows = smaller<unsigned>(GROUP_ROWS, down - group * GROUP_ROWS);
     const unsigned col = group % 2 ? across - 1 - within / rows : within / rows;
@@ -25,6 +25,8 @@ class TileOrder {
     tile += stride;
     return true;
   }
+
+  __forceinline__ bool finished() const { return tile >= down * across; }
 
  private:
   unsigned down, across, tile, stride;

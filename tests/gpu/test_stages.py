@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import padded, with_layouts
+from support import AWKWARD_SHAPES, padded, with_layouts
 
 from harness.gpu.cublaslt import Matmul
 from harness.gpu.memory import Buffer
@@ -14,18 +14,11 @@ from harness.stage import all_stages
 
 every_stage = pytest.mark.parametrize("stage", all_stages(), ids=lambda stage: stage.name)
 
-SHAPES = [
-    *[(1, 1, 1), (33, 32, 32), (35, 79, 19), (1752, 4720, 584), (8, 50257, 768)],
-    *[(m, 512, 512) for m in (1, 8, 63, 64, 65)],
-    *[(136, 264, k) for k in (8, 72, *range(64, 64 * 10, 64))],
-    *[(1408, 1408, 384), (128, 128, 64), (8, 8192, 8192)],
-]
-
 
 @every_stage
 @pytest.mark.parametrize("dtype", ["fp16", "bf16"])
 def test_matches_on_every_shape(stage, dtype, launcher, fault_of):
-    for shape in SHAPES:
+    for shape in AWKWARD_SHAPES:
         problem = padded(Problem.gemm(*shape, dtype))
         assert fault_of(launcher(stage, problem), problem) is None, shape
 

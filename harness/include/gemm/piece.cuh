@@ -4,6 +4,7 @@
 // 32-byte sector at a time. A trip through shared memory turns them into whole rows.
 #pragma once
 #include "ptx/mma.cuh"
+#include "ptx/store.cuh"
 #include "ptx/warp.cuh"
 
 constexpr int PIECE_ROWS = 16, PIECE_COLS = 64;
@@ -51,26 +52,45 @@ struct alignas(1024) Piece {
 
   // Copies the first `cols` columns to (row, col) of `d`, clipped to its edges, at any alignment.
   __forceinline__ void copy_to(const Rows<T>& d, int row, int col, int cols = PIECE_COLS) {
-    const int lane = ptx::lane(), rows = smaller(PIECE_ROWS, d.rows - row);
-    cols = smaller(cols, d.cols - col);
+    if (smaller(cols, d.cols - col) % 8 == 0 && d.is_aligned(16))
+      copy_vectors(d, row, col, cols);
+    else
+      copy_elements(d, row, col, cols);
+  }
+
+  __forceinline__ void copy_vectors(const Rows<T>& d, int row, int col, int cols) {
+    const int lane = ptx::lane(), c = lane % 8 * 8;
     __syncwarp();  // the lanes read what other lanes wrote
-    if (cols % 8 == 0 && d.is_aligned(16)) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const int r = 4 * i + lane / 8, c = lane % 8 * 8;
-        if (r < rows && c < cols) *(uint4*)d.at(row + r, col + c) = chunk(r, c / 8);
-      }
-    } else {
-#pragma unroll 2
-      for (int r = 0; r < rows; ++r) {
-#pragma unroll
-        for (int half = 0; half < 2; ++half) {
-          const int c = 32 * half + lane;
-          if (c < cols) *d.at(row + r, col + c) = ((T*)&chunk(r, c / 8))[c % 8];
-        }
-      }
+    for (int i = 0; i < 4; ++i) {
+      const int r = 4 * i + lane / 8;
+      const uint4 values = chunk(r, c / 8);
+      if (row + r < d.rows && c < cols && col + c < d.cols)
+        ptx::store_global((uint4*)d.at(row + r, col + c), values);
     }
     __syncwarp();  // and the next fill overwrites it
+  }
+
+  __forceinline__ void copy_elements(const Rows<T>& d, int row, int col, int cols) {
+    const int lane = ptx::lane();
+    const bool inside[2] = {lane < smaller(cols, d.cols - col),
+                            lane + 32 < smaller(cols, d.cols - col)};
+    T* to = d.at(row, col + lane);
+    __syncwarp();
+#pragma unroll 1
+    for (int first = 0; first < PIECE_ROWS; first += 8) {
+      T values[8][2];
+#pragma unroll
+      for (int i = 0; i < 16; ++i)
+        values[i / 2][i % 2] =
+            ((T*)&chunks[first + i / 2][(i % 2 * 4 + lane / 8) ^ i / 2])[lane % 8];
+#pragma unroll
+      for (int r = 0; r < 8; ++r, to += d.pitch) {
+        if (row + first + r < d.rows && inside[0]) to[0] = values[r][0];
+        if (row + first + r < d.rows && inside[1]) to[32] = values[r][1];
+      }
+    }
+    __syncwarp();
   }
 
   // Stores a warp's 16 rows of sums, in the layout of mma.sync and wgmma, at (row, col) of `d`.

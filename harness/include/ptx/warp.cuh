@@ -17,6 +17,17 @@ __forceinline__ bool elect_one() {
   return elected;
 }
 
+// Named barriers, for some of a block's warps: THREADS in all either wait there or only arrive.
+// Barrier 0 belongs to __syncthreads.
+template <int BARRIER, int THREADS>
+__forceinline__ void bar_sync() {
+  asm volatile("bar.sync %0, %1;" ::"n"(BARRIER), "n"(THREADS) : "memory");
+}
+template <int BARRIER, int THREADS>
+__forceinline__ void bar_arrive() {
+  asm volatile("bar.arrive %0, %1;" ::"n"(BARRIER), "n"(THREADS) : "memory");
+}
+
 // A whole warpgroup gives registers back to the block, or waits until it can take more.
 template <int REGISTERS>
 __forceinline__ void setmaxnreg_dec() {

@@ -27,25 +27,48 @@ struct OperandDescriptor {
   __forceinline__ OperandDescriptor advanced(int bytes) const { return {bits + (bytes >> 4)}; }
 };
 
-template <bool A_MN_MAJOR, bool B_MN_MAJOR>
-struct Majors {
+template <class A, class B>
+struct WgmmaTypes;
+#define WGMMA_TYPES(A, B, TEXT)          \
+  template <>                            \
+  struct WgmmaTypes<A, B> {              \
+    static constexpr char text[] = TEXT; \
+  };
+WGMMA_TYPES(fp16, fp16, "k16.f32.f16.f16")
+WGMMA_TYPES(bf16, bf16, "k16.f32.bf16.bf16")
+WGMMA_TYPES(e4m3, e4m3, "k32.f32.e4m3.e4m3")
+WGMMA_TYPES(e4m3, e5m2, "k32.f32.e4m3.e5m2")
+WGMMA_TYPES(e5m2, e4m3, "k32.f32.e5m2.e4m3")
+WGMMA_TYPES(e5m2, e5m2, "k32.f32.e5m2.e5m2")
+#undef WGMMA_TYPES
+
+template <class T, bool A_MN_MAJOR, bool B_MN_MAJOR>
+struct WgmmaMajors {
   static constexpr char text[] = {',', '0' + A_MN_MAJOR, ',', '0' + B_MN_MAJOR, 0};
+  static_assert(sizeof(T) == 2, "fp8 operands must have K contiguous");
+};
+template <class T>
+  requires(sizeof(T) == 1)
+struct WgmmaMajors<T, false, false> {
+  static constexpr char text[] = " ";
 };
 
-// d (64 x N) = a (64 x 16) times b (N x 16) transposed, plus d if `accumulate`.
-template <class T, bool A_MN_MAJOR = false, bool B_MN_MAJOR = false, int REGISTERS>
+// d (64 x N) = a (64 rows) times b (N rows) transposed, over 32 bytes of K, plus d if `accumulate`.
+// An operand is MN-major if its rows, and not K, are the contiguous dimension.
+template <class TA, class TB = TA, bool A_MN_MAJOR = false, bool B_MN_MAJOR = false, int REGISTERS>
 __forceinline__ void wgmma(float (&d)[REGISTERS], OperandDescriptor a, OperandDescriptor b,
                            bool accumulate) {
   static_assert(REGISTERS % 4 == 0 && REGISTERS <= 128, "wgmma's N is a multiple of 8, up to 256");
-#define WGMMA_IF_WIDTH(N, A, B, ACCUMULATE, TYPE, MAJORS)                                  \
-  if constexpr (REGISTERS == N / 2)                                                        \
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #ACCUMULATE                            \
-                 ", 0;"                                                                    \
-                 "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.%" #TYPE ".%" #TYPE       \
-                 " {" WGMMA_NAMES_##N "}, %" #A ", %" #B ", p, 1, 1 %" #MAJORS "; }"       \
-                 : WGMMA_BIND_##N                                                          \
-                 : "l"(a.bits), "l"(b.bits), "r"(int(accumulate)), "C"(Spelling<T>::name), \
-                   "C"(Majors<A_MN_MAJOR, B_MN_MAJOR>::text));
+  // clang-format off
+#define WGMMA_IF_WIDTH(N, A, B, ACCUMULATE, TYPES, MAJORS)                                       \
+  if constexpr (REGISTERS == N / 2)                                                              \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #ACCUMULATE ", 0;"                           \
+                 "  wgmma.mma_async.sync.aligned.m64n" #N "%" #TYPES                             \
+                 "  {" WGMMA_NAMES_##N "}, %" #A ", %" #B ", p, 1, 1 %" #MAJORS "; }"            \
+                 : WGMMA_BIND_##N                                                                \
+                 : "l"(a.bits), "l"(b.bits), "r"(int(accumulate)), "C"(WgmmaTypes<TA, TB>::text), \
+                   "C"(WgmmaMajors<TA, A_MN_MAJOR, B_MN_MAJOR>::text));
+  // clang-format on
   WGMMA_FOR_EACH_WIDTH(WGMMA_IF_WIDTH)
 #undef WGMMA_IF_WIDTH
 }

@@ -1,5 +1,3 @@
-import struct
-
 from harness.spec import BIAS, A, D, DeviceSpec, Kernel, Launch, Problem, ceil_div
 from harness.spec.tiling import row_tiles
 
@@ -14,8 +12,6 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
     vectors = ceil_div(problem.n * size, width or size)
     grid, *tiles = row_tiles(problem.m, vectors, kernel.THREADS, rows)
     bias_stride = problem.bias.col_stride if problem.bias else 0
-    strides = struct.pack(
-        "5q", x.row_stride, x.col_stride, bias_stride, out.row_stride, out.col_stride
-    )
+    strides = (x.row_stride, x.col_stride, bias_stride, out.row_stride, out.col_stride)
     args = (A, BIAS, D, problem.m, problem.n, strides, *tiles)
     return [Launch(entry, grid, kernel.THREADS, args, dependent=device.has_dependent_launch)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from harness.spec.problem import ACTIVATIONS, Problem
 
 _FP32_ULP = 2.0**-23  # tensor cores truncate, so an addition can lose a whole unit
+_FP8_ULP = 2.0**-13  # of the accumulator inside an fp8 wgmma
 _TAIL = 4  # standard deviations that a running sum is taken to reach
 
 
@@ -34,13 +35,12 @@ class Bound(ctypes.Structure):
         ("smallest", ctypes.c_double),
         ("mantissa_bits", ctypes.c_int),
         ("activation", ctypes.c_int),
+        ("gated", ctypes.c_int),
     )
 
 
 def bound_for(problem: Problem, inputs: Inputs) -> Bound:
-    exact_sum = inputs.integers or problem.k == 0
-    # The kernel and the reference each add once for every 16 of K; 8 more cover short K.
-    relative = 0 if exact_sum else (2 * problem.k / 16 + 8) * _FP32_ULP
+    relative = _accumulator_error(problem, inputs)
     running_sum = _TAIL * math.sqrt(problem.k) * inputs.scale**2
     output = problem.d.dtype
     return Bound(
@@ -52,11 +52,26 @@ def bound_for(problem: Problem, inputs: Inputs) -> Bound:
         smallest=output.smallest,
         mantissa_bits=output.mantissa_bits,
         activation=(None, *ACTIVATIONS).index(problem.activation),
+        gated=problem.up is not None,
     )
 
 
+def _accumulator_error(problem: Problem, inputs: Inputs) -> float:
+    is_fp8 = problem.dtype.size == 1
+    stretch = problem.k if problem.fast_accum else min(problem.k, 128)  # between moves to fp32
+    # Sums of the small integers stay under 40 sqrt(K).
+    if problem.k == 0 or (
+        inputs.integers and not (is_fp8 and 40 * math.sqrt(stretch) * _FP8_ULP > 1)
+    ):
+        return 0
+    # The kernel and the reference each add once for every 16 of K; 8 more cover short K.
+    error = (2 * problem.k / 16 + 8) * _FP32_ULP
+    # An fp8 wgmma adds once for every 32 of K, and truncates each of those 32 products as well.
+    return error + (stretch / 32 + 16) * _FP8_ULP if is_fp8 else error
+
+
 def _epilogue_error(problem: Problem, inputs: Inputs) -> float:
-    if problem.activation in ("gelu", "silu"):
+    if problem.activation in ("gelu", "silu") or problem.up:
         return 16 * _FP32_ULP  # the hardware's exponential and reciprocal
     quarters = all((4 * factor) % 1 == 0 for factor in (problem.alpha, problem.beta))
     if problem.op != "gemm" or (inputs.integers and quarters):

@@ -1,6 +1,6 @@
 """Runs a kernel once, and compares every element of its output with the reference."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from harness.gpu.launcher import Runnable
 from harness.lab.check.bound import Inputs, bound_for
@@ -10,7 +10,7 @@ from harness.lab.check.reference import Reference
 from harness.spec.arithmetic import ceil_div
 from harness.spec.dtypes import FP32
 from harness.spec.matrix import Matrix
-from harness.spec.operands import BIAS, A, C, D, address_list
+from harness.spec.operands import BIAS, SCALE_A, SCALE_B, UP, A, B, C, D, Operand, address_list
 from harness.spec.problem import Problem
 
 
@@ -69,17 +69,24 @@ class Checker:
         return Verdict(None, tally.worst_share)
 
     def _comparison(self) -> Compare:
-        problem = self.problem
-        c, bias = self.arrays[C].view if problem.c else View(), View()
-        if problem.bias:
-            every_row = replace(problem.bias, rows=problem.m, row_stride=0)
-            bias = view_of(every_row, self.arrays[BIAS].address)
-        bound = bound_for(problem, self._inputs)
-        sums = self._reference.view
+        problem, sums = self.problem, self._reference.product_with(B)
         if problem.op != "gemm":
             source = problem.a.T if problem.op == "transpose" else problem.a
             sums = view_of(source, self.arrays[A].address)
-        return Compare(self.arrays[D].view, sums, c, bias, bound)
+        c = self.arrays[C].view if problem.c else View()
+        lines = (self._spread(operand) for operand in (BIAS, SCALE_A, SCALE_B))
+        up, bound = self._reference.product_with(UP), bound_for(problem, self._inputs)
+        return Compare(self.arrays[D].view, sums, c, *lines, up, bound)
+
+    def _spread(self, operand: Operand) -> View:
+        """A bias or a scale, repeated to the shape of the output."""
+        if operand not in self.arrays:
+            return View()
+        line = self.arrays[operand].matrix
+        stride = line.col_stride if line.size > 1 else 0
+        strides = (stride, 0) if operand == SCALE_A else (0, stride)
+        spread = Matrix(self.problem.m, self.problem.n, line.dtype, *strides)
+        return view_of(spread, self.arrays[operand].address)
 
     def _wrote_outside(self, array: Guarded) -> bool:
         self._kernels.erase(array.view)

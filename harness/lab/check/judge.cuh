@@ -10,6 +10,7 @@ struct Bound {
   double smallest;                    // the output type's spacing near zero
   int mantissa_bits;
   Activation activation;
+  int gated;
 };
 
 struct Judgement {
@@ -32,13 +33,24 @@ __forceinline__ double spacing(double value, const Bound& bound) {
                     : larger(bound.smallest, ldexp(1.0, ilogb(value) - bound.mantissa_bits));
 }
 
-__forceinline__ Judgement judge(double got, double sum, double c, double bias, const Bound& bound) {
-  const double want = activated(bound.alpha * sum + bound.beta * c + bias, bound.activation);
+// What goes into one output.
+struct Terms {
+  double sum, c = 0, bias = 0, scale = 1;
+  double up = 1;  // a gated product's second sum
+};
+
+__forceinline__ Judgement judge(double got, const Terms& terms, const Bound& bound) {
+  const auto stray = [&](double sum) {
+    return bound.sum_absolute + bound.sum_relative * fabs(sum);
+  };
+  const double factor = bound.alpha * terms.scale, residual = bound.beta * terms.c;
+  const double gate = activated(factor * terms.sum + residual + terms.bias, bound.activation);
   const double steepest = bound.activation > Activation::relu ? 1.13 : 1;
-  const double terms = fabs(bound.alpha * sum) + fabs(bound.beta * c) + fabs(bias);
-  const double slack =
-      steepest * fabs(bound.alpha) * (bound.sum_absolute + bound.sum_relative * fabs(sum)) +
-      bound.epilogue_relative * terms;
+  const double gate_slack =
+      steepest * fabs(factor) * stray(terms.sum) +
+      bound.epilogue_relative * (fabs(factor * terms.sum) + fabs(residual) + fabs(terms.bias));
+  const double up_slack = bound.gated ? stray(terms.up) : 0, want = gate * terms.up;
+  const double slack = gate_slack * (fabs(terms.up) + up_slack) + fabs(gate) * up_slack;
   if (slack == 0) {  // one right answer: the fp32 result, rounded to nearest even
     const double step = spacing(float(want), bound), exact = rint(float(want) / step) * step;
     return {exact, 0, 0, !(got == exact)};

@@ -24,8 +24,8 @@ struct View {
   __forceinline__ T& at(int64_t index) const {
     return static_cast<T*>(data)[index / cols * row_stride + index % cols * col_stride];
   }
-  __forceinline__ float read(int64_t index) const {
-    if (!data) return 0;
+  __forceinline__ float read(int64_t index, float absent = 0) const {
+    if (!data) return absent;
     return with_type(type, [&]<class T>(T) { return ptx::to_float(at<T>(index)); });
   }
 };
@@ -44,11 +44,14 @@ __forceinline__ uint64_t mixed(uint64_t x) {
   return x ^ x >> 31;
 }
 
+enum class Values : int { normal, integers, factors, powers_of_two };
+
 struct Fill {
   View view;
   uint64_t seed;
   float scale;
-  int integers;  // if not 0, the values are the whole numbers from -integers to integers
+  Values values;
+  Type rounded_to;  // first, so that a wider copy of an fp8 input holds the same numbers
 };
 
 // A value depends on the seed and the element's coordinates alone, so views of any layout agree.
@@ -56,8 +59,12 @@ extern "C" __global__ void fill(Fill job) {
   for_each(job.view.rows * job.view.cols, [&](int64_t i) {
     const uint64_t bits = mixed(mixed(job.seed) + 0x9e3779b97f4a7c15 * i);
     const float u = ((bits >> 40) + 1) * 0x1p-24f, v = (bits & 0xffffff) * 0x1p-24f;
-    const float value = job.integers ? int(uint32_t(bits) % (2 * job.integers + 1)) - job.integers
-                                     : job.scale * sqrtf(-2 * logf(u)) * cospif(2 * v);
+    float value = job.scale * sqrtf(-2 * logf(u)) * cospif(2 * v);
+    if (job.values == Values::integers) value = int(uint32_t(bits) % 9) - 4;
+    if (job.values == Values::factors) value = 0.25f + u;
+    if (job.values == Values::powers_of_two) value = 0.25f * (1 << bits % 2);
+    value = with_type(job.rounded_to,
+                      [&]<class T>(T) { return ptx::to_float(ptx::from_float<T>(value)); });
     with_type(job.view.type, [&]<class T>(T) { job.view.at<T>(i) = ptx::from_float<T>(value); });
   });
 }
@@ -91,7 +98,7 @@ struct Tally {
 };
 
 struct Compare {
-  View got, sum, c, bias;
+  View got, sum, c, bias, scale_a, scale_b, up;
   Bound bound;
   Tally* tally;
   int64_t explain;
@@ -102,7 +109,10 @@ extern "C" __global__ void compare(Compare job) {
   Tally own{0, 0, ~0ull, 0x7fffffff, -1, 0x7fffffff, -1, 0};
   for_each(job.got.rows * job.got.cols, [&](int64_t i) {
     const float got = job.got.read(i);
-    const Judgement seen = judge(got, job.sum.read(i), job.c.read(i), job.bias.read(i), job.bound);
+    const double scale = double(job.scale_a.read(i, 1)) * job.scale_b.read(i, 1);
+    const Terms terms{job.sum.read(i), job.c.read(i), job.bias.read(i), scale,
+                      job.up.read(i, job.bound.gated ? 0 : 1)};
+    const Judgement seen = judge(got, terms, job.bound);
     if (i == job.explain) all.got = got, all.want = seen.want, all.allowed = seen.allowed;
     own.worst_share = fmaxf(own.worst_share, seen.share);
     if (!seen.bad) return;

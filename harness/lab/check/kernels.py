@@ -11,12 +11,12 @@ from harness.gpu.launcher import launch_with_struct
 from harness.gpu.memory import Buffer
 from harness.gpu.stream import Stream
 from harness.lab.check.bound import Bound, Inputs
-from harness.spec.dtypes import DTYPES
+from harness.spec.dtypes import DTYPES, DType
 from harness.spec.matrix import Matrix
+from harness.spec.operands import SCALE_A, SCALE_B, Operand
 
 SOURCE = Path(__file__).with_name("kernels.cu")
 ERASED = 0xFF  # NaN in every element type
-_LARGEST_INTEGER = 4
 
 
 class View(Structure):
@@ -28,12 +28,22 @@ class View(Structure):
 
 
 def view_of(matrix: Matrix, address: int) -> View:
-    strides, kind = (matrix.row_stride, matrix.col_stride), list(DTYPES).index(matrix.dtype.name)
-    return View(address, matrix.rows, matrix.cols, *strides, kind)
+    strides = (matrix.row_stride, matrix.col_stride)
+    return View(address, matrix.rows, matrix.cols, *strides, _type_number(matrix.dtype))
+
+
+def _type_number(dtype: DType) -> int:
+    return list(DTYPES).index(dtype.name)
 
 
 class Fill(Structure):
-    _fields_ = (("view", View), ("seed", c_uint64), ("scale", c_float), ("integers", c_int))
+    _fields_ = (
+        ("view", View),
+        ("seed", c_uint64),
+        ("scale", c_float),
+        ("values", c_int),
+        ("rounded_to", c_int),
+    )
 
 
 class Scan(Structure):
@@ -50,7 +60,7 @@ class Tally(Structure):
 
 class Compare(Structure):
     _fields_ = (
-        *((name, View) for name in ("got", "sum", "c", "bias")),
+        *((name, View) for name in ("got", "sum", "c", "bias", "scale_a", "scale_b", "up")),
         ("bound", Bound),
         ("tally", c_uint64),
         ("explain", c_int64),
@@ -73,9 +83,11 @@ class LabKernels:
         self._functions = {name: device.function(kernel, name) for name in ARGUMENTS}
         self._answer = Buffer(ctypes.sizeof(Tally))
 
-    def fill(self, view: View, inputs: Inputs, salt: int) -> None:
-        integers = _LARGEST_INTEGER if inputs.integers else 0
-        self._launch("fill", Fill(view, inputs.seed << 8 | salt, inputs.scale, integers))
+    def fill(self, view: View, inputs: Inputs, operand: Operand, like: DType | None = None) -> None:
+        """Each operand gets values of its own, rounded as `like` would hold them."""
+        values = 2 * (operand in (SCALE_A, SCALE_B)) + inputs.integers
+        rounding = _type_number(like) if like else view.type
+        self._launch("fill", Fill(view, inputs.seed << 8 | operand, inputs.scale, values, rounding))
 
     def erase(self, view: View) -> None:
         self._launch("erase", view)

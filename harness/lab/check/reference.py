@@ -5,9 +5,9 @@ from harness.gpu.memory import Buffer
 from harness.lab.check.bound import Inputs
 from harness.lab.check.guarded import Guarded
 from harness.lab.check.kernels import LabKernels, View
-from harness.spec.dtypes import FP32
+from harness.spec.dtypes import FP16, FP32
 from harness.spec.matrix import Matrix
-from harness.spec.operands import A, B, D, address_list
+from harness.spec.operands import UP, A, B, D, Operand, address_list
 from harness.spec.problem import Problem
 
 
@@ -17,23 +17,27 @@ class Reference:
 
     def __init__(self, problem: Problem, kernels: LabKernels) -> None:
         m, n, k = problem.m, problem.n, problem.k
-        self._kernels, self._call = kernels, None
-        self.view = View()  # reads as zeros
+        self._problem, self._kernels, self._call = problem, kernels, None
+        self._sums: dict[Operand, Guarded] = {}
         if 0 in (m, n, k):
             return
-        a, b = (Matrix.dense(rows, k, problem.dtype).aligned_copy() for rows in (m, n))
+        dtype = FP16 if problem.dtype.size == 1 else problem.dtype  # which holds every fp8 value
+        a, b = (Matrix.dense(rows, k, dtype).aligned_copy() for rows in (m, n))
         d = Matrix.dense(m, n, FP32).aligned_copy()
-        self._arrays = {A: Guarded(a, kernels.stream), B: Guarded(b, kernels.stream)}
-        self._arrays[D] = Guarded(d, kernels.stream)
-        self.view = self._arrays[D].view
+        self._a, self._b = Guarded(a, kernels.stream), Guarded(b, kernels.stream)
+        self._sums = {o: Guarded(d, kernels.stream) for o in (B, UP) if o in problem.operands}
         matmul = Matmul(Problem(m, n, k, a, b, d), kernels.device)
         self._call = matmul.candidates(1, exact_sums=True)[0]
         self._workspace = Buffer(self._call.workspace_bytes)
 
+    def product_with(self, weight: Operand) -> View:
+        return self._sums[weight].view if weight in self._sums else View()
+
     def compute(self, inputs: Inputs) -> None:
         if self._call is None:
             return
-        for operand in (A, B):
-            self._kernels.fill(self._arrays[operand].view, inputs, operand)
-        places = {operand: array.address for operand, array in self._arrays.items()}
-        self._call(address_list(places, self._workspace.address), self._kernels.stream.handle)
+        self._kernels.fill(self._a.view, inputs, A, like=self._problem.dtype)
+        for weight, sums in self._sums.items():
+            self._kernels.fill(self._b.view, inputs, weight, like=self._problem.b.dtype)
+            places = {A: self._a.address, B: self._b.address, D: sums.address}
+            self._call(address_list(places, self._workspace.address), self._kernels.stream.handle)

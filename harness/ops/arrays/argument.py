@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,6 +10,16 @@ from harness.ops.arrays.library import HOST, RawLayout
 from harness.spec.dtypes import DTYPES, DType
 from harness.spec.errors import InputError
 from harness.spec.matrix import Matrix
+
+
+def dtype_from(argument: str, given: object, allowed: Sequence[DType]) -> DType:
+    """`given` is a library's dtype or scalar type, or a name."""
+    name = str(getattr(given, "__name__", given)).removeprefix("torch.")
+    for dtype in allowed:
+        if name in (dtype.name, dtype.numpy_name):
+            return dtype
+    names = " or ".join(dict.fromkeys(dtype.numpy_name for dtype in allowed))
+    raise TypeError(f"`{argument}` is {name}: it must be {names}")
 
 
 @dataclass(frozen=True)
@@ -29,11 +40,7 @@ class Argument:
         return Argument(name, tuple(shape), tuple(strides), dtype_name, gpu, alignment)
 
     def dtype(self, *allowed: DType) -> DType:
-        for dtype in allowed:
-            if dtype.numpy_name == self.dtype_name:
-                return dtype
-        names = " or ".join(dict.fromkeys(dtype.numpy_name for dtype in allowed))
-        raise TypeError(f"`{self.name}` is {self.dtype_name}: it must be {names}")
+        return dtype_from(self.name, self.dtype_name, allowed)
 
     def dtype_of_same_size(self) -> DType:
         """For an op that only moves bits."""

@@ -1,0 +1,20 @@
+// Where a tile lies: stage 07's order, with the height of a group chosen at run time.
+#pragma once
+#include "base.cuh"
+
+struct Place {
+  int row, col;
+};
+
+struct TileGrid {
+  alignas(8) unsigned down;
+  alignas(8) unsigned across;
+  alignas(8) unsigned group_rows;
+
+  // In tiles.
+  __forceinline__ Place place(unsigned tile) const {
+    const unsigned group = tile / (group_rows * across), within = tile % (group_rows * across);
+    const unsigned rows = smaller(group_rows, down - group * group_rows), col = within / rows;
+    return {int(group * group_rows + within % rows), int(group % 2 ? across - 1 - col : col)};
+  }
+};

@@ -1,0 +1,172 @@
+// The production GEMM for large problems: stage 07's skeleton, for any tile, layout, element type,
+// scheduler and epilogue.
+#include "base.cuh"
+
+KNOB(BLOCK_M, 128)
+KNOB(BLOCK_N, 256)
+KNOB(CONSUMERS, 2)
+KNOB(CLUSTER_M, 2)  // blocks above one another, which share B
+KNOB(CLUSTER_N, 1)  // blocks beside one another, which share A
+KNOB(SCHEDULE, 0)   // 0 data-parallel, 1 split-K, 2 stream-K
+constexpr bool SWAPPED = false;
+
+#include "matmul/schedule/grid.cuh"
+#include "matmul/schedule/split_k.cuh"
+#include "matmul/schedule/stream_k.cuh"
+#include "ptx/griddepcontrol.cuh"
+#include "tile_store.cuh"
+
+using Scheduler = Either<SCHEDULE == 0, DataParallel, Either<SCHEDULE == 1, SplitK, StreamK>>;
+
+constexpr int PRODUCER_REGISTERS = CONSUMERS == 2 ? 24 : 32;
+constexpr int CONSUMER_REGISTERS = CONSUMERS == 2 ? 240 : 160;
+static_assert(CONSUMERS <= 3 && WGMMAS <= 2 &&
+                  SUM_REGISTERS <= CONSUMER_REGISTERS - 32 + (CONSUMERS == 1) * 64,
+              "the sums do not fit in the registers: use a smaller tile");
+EXPORT(THREADS, 32 * CONSUMER_WARPS + 128)
+
+struct Staging {
+  Piece<Narrow> pieces[CONSUMER_WARPS];
+  Terms terms[CONSUMER_WARPS];
+};
+EXPORT(SLOTS, smaller<int>(12, (226 * 1024 - sizeof(Staging)) / sizeof(Slot)))
+struct Shared {
+  Slot slots[SLOTS];
+  Staging staging;
+  Barriers<SLOTS> barriers;
+};
+EXPORT(SHARED_BYTES, sizeof(Shared))
+
+constexpr int PART_FLOATS = BLOCK_M * BLOCK_N;
+EXPORT(PART_BYTES, SHARERS * PART_FLOATS * sizeof(float))
+
+// A block beyond the last row or column of tiles still takes part: it loads zeros and stores nothing.
+__forceinline__ Place corner_of(const TileGrid& grid, int tile, int rank) {
+  const Place place = grid.place(tile);
+  return {(place.row * CLUSTER_M + rank % CLUSTER_M) * TILE_M,
+          (place.col * CLUSTER_N + rank / CLUSTER_M) * TILE_N};
+}
+
+__forceinline__ int rank() { return SHARERS > 1 ? ptx::cluster_rank() : 0; }
+
+__forceinline__ void produce(Shared& shared, const Maps& maps, Scheduler scheduler,
+                             const TileGrid& grid) {
+  Producer<SLOTS> producer{shared.slots, shared.barriers};
+  for (Work work; scheduler.next(work);) {
+    const Place corner = corner_of(grid, work.tile, rank());
+    ptx::
+        griddepcontrol_wait();  // so late that the first tile's divisions overlap the kernel before
+    producer.load(maps, corner.row, corner.col, work.k_begin, work.k_end);
+  }
+}
+
+__forceinline__ void consume(Shared& shared, TileStore store, float* parts, int m,
+                             Scheduler scheduler, const TileGrid& grid, int warp) {
+  // On the last tile, the first consumer takes this many steps before the others do, and then
+  // stores while they multiply. A ring's worth or more would deadlock.
+  constexpr int HEAD_START = CONSUMERS > 1 && !PROMOTES ? smaller(SLOTS - 1, 4) : 0;
+  Consumer<SLOTS> consumer{shared.slots, shared.barriers, warp_row(warp, 0) / 64 * 64};
+  Sums sums;
+  Work next;
+  bool more = scheduler.next(next);
+  ptx::griddepcontrol_wait();
+  while (more) {
+    const Work work = next;
+    const int steps = work.k_end - work.k_begin;
+    consumer.step(sums, true);
+    static_for<SLICES>([&](auto slice) {
+      store.template slice<slice>();
+      if (slice + 1 < steps) consumer.step(sums, false);
+    });
+    const Place corner = corner_of(grid, work.tile, rank());
+    store.begin(corner);
+    more = scheduler.next(next);
+
+    const int turn = HEAD_START && !more ? steps - HEAD_START : 0;
+#pragma unroll 1
+    for (int step = SLICES + 1; step < steps; ++step) {
+      if (step == turn && warp >= 4) ptx::bar_sync<1, 32 * CONSUMER_WARPS>();
+      consumer.step(sums, false);
+    }
+    if (turn > SLICES && warp < 4) ptx::bar_arrive<1, 32 * CONSUMER_WARPS>();
+    consumer.finish(sums);
+
+    if (!more) ptx::griddepcontrol_launch_dependents();
+    const bool whole = !Scheduler::CUTS || work.part == WHOLE;
+    if (whole)
+      store.store_first(sums);
+    else
+      write_sums<BLOCK_N>(parts + (work.part * SHARERS + rank()) * PART_FLOATS, sums, warp,
+                          m - corner.row);
+    if (!more) {
+      if (whole) store.store_rest(sums);
+      break;
+    }
+    store.hold_rest(sums, whole);
+  }
+  store.drain();
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
+    gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
+         const __grid_constant__ TensorMap up, const __grid_constant__ TensorMap d,
+         const __grid_constant__ Epilogue epilogue, float* parts,
+         const __grid_constant__ Division division, const __grid_constant__ TileGrid grid) {
+  Shared& shared = ptx::dynamic_shared<Shared>();
+  const Maps maps{a, b, up};
+  const Scheduler scheduler(division, blockIdx.x / SHARERS);
+  const int warp = ptx::warp();
+
+  if (warp == 0) shared.barriers.init();
+  if (warp == CONSUMER_WARPS && ptx::elect_one()) maps.prefetch();
+  if (SHARERS > 1)
+    ptx::cluster_sync_relaxed();  // no multicast may reach a barrier that is not yet initialised
+  else
+    __syncthreads();
+
+  if (warp >= CONSUMER_WARPS) {
+    if constexpr (CONSUMERS > 1) ptx::setmaxnreg_dec<PRODUCER_REGISTERS>();
+    if (warp == CONSUMER_WARPS && ptx::elect_one()) produce(shared, maps, scheduler, grid);
+  } else {
+    if constexpr (CONSUMERS > 1) ptx::setmaxnreg_inc<CONSUMER_REGISTERS>();
+    Staging& staging = shared.staging;
+    const TileStore store(epilogue, d, staging.pieces[warp], staging.terms[warp], warp);
+    consume(shared, store, parts, epilogue.m, scheduler, grid, warp);
+  }
+  if (SHARERS > 1) ptx::cluster_sync_relaxed();  // a peer may still signal our barriers
+}
+
+// Adds up the parts of the cut tiles, always in the same order, and finishes them.
+EXPORT(REDUCE_THREADS, 128)
+EXPORT(REDUCE_BLOCKS, ceil_div(TILE_M* TILE_N / 4, REDUCE_THREADS))  // for one block's tile
+
+extern "C" __global__ void __launch_bounds__(REDUCE_THREADS)
+    reduce(const __grid_constant__ Epilogue epilogue, const float* parts,
+           const __grid_constant__ Division division, const __grid_constant__ TileGrid grid) {
+  const int index = blockIdx.x / (REDUCE_BLOCKS * SHARERS),
+            rank = blockIdx.x / REDUCE_BLOCKS % SHARERS;
+  const int first = (blockIdx.x % REDUCE_BLOCKS * REDUCE_THREADS + threadIdx.x) * 4;
+  const int r = first / TILE_N, c = first % TILE_N;
+  const Place corner = corner_of(grid, division.whole + index, rank);
+  const Parts own = Scheduler::parts_of(division, index);
+  const float* part = parts + (own.first * SHARERS + rank) * PART_FLOATS + r * BLOCK_N + c;
+  const int stride = own.stride * SHARERS * PART_FLOATS;
+  ptx::griddepcontrol_launch_dependents();
+  ptx::griddepcontrol_wait();
+  if (r >= TILE_M || corner.row + r >= epilogue.m || corner.col + c >= epilogue.n) return;
+
+  constexpr int IN_FLIGHT = 8;
+  float4 sums[WEIGHTS] = {};
+  for (int i = 0; i < own.count; i += IN_FLIGHT) {
+#pragma unroll
+    for (int w = 0; w < WEIGHTS; ++w) {
+      float4 loaded[IN_FLIGHT] = {};
+#pragma unroll
+      for (int j = 0; j < IN_FLIGHT; ++j)
+        if (i + j < own.count) loaded[j] = *(const float4*)(part + (i + j) * stride + w * TILE_N);
+#pragma unroll
+      for (int j = 0; j < IN_FLIGHT; ++j) sums[w] += loaded[j];
+    }
+  }
+  epilogue.finish_four(corner.row + r, corner.col + c, sums[0], sums[WEIGHTS - 1]);
+}

@@ -1,0 +1,36 @@
+import math
+
+from harness.spec import D, DeviceSpec, Kernel, Launch, Problem, TensorMap, Workspace, ceil_div
+from harness.spec.division import divide, part_count
+from harness.spec.matmul_arguments import epilogue_argument, operand_maps
+
+NEEDS_HOPPER = True
+
+
+def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
+    cluster = kernel.CLUSTER_M * kernel.CLUSTER_N
+    down = ceil_div(problem.m, kernel.CLUSTER_M * kernel.TILE_M)
+    across = ceil_div(problem.n, kernel.CLUSTER_N * kernel.TILE_N)
+    steps = ceil_div(problem.k, kernel.BLOCK_K)
+    maps = operand_maps(problem, kernel)
+    division = divide(
+        down * across, max(steps, 1), device.clusters_that_fit(cluster), kernel.SCHEDULE
+    )
+    grid = (down, across, _group_rows(down, division.workers, kernel))
+    parts = Workspace(part_count(division, kernel.SCHEDULE) * kernel.PART_BYTES, "parts")
+    epilogue = epilogue_argument(problem)
+    d = TensorMap(D, (16, 64), swizzle=128) if kernel.TMA_STORES else None
+    args = (*maps, d, epilogue, parts if division.cut else None, division, grid)
+    blocks = division.workers * cluster
+    launches = [Launch("gemm", blocks, kernel.THREADS, args, kernel.SHARED_BYTES, cluster, True)]
+    if division.cut:
+        blocks = division.cut * cluster * kernel.REDUCE_BLOCKS
+        sums = (epilogue, parts, division, grid)
+        launches.append(Launch("reduce", blocks, kernel.REDUCE_THREADS, sums, dependent=True))
+    return launches
+
+
+def _group_rows(down: int, workers: int, kernel: Kernel) -> int:
+    """A wave reads least when it is square, and groups of even height keep it so."""
+    aspect = kernel.CLUSTER_N * kernel.BLOCK_N / (kernel.CLUSTER_M * kernel.BLOCK_M)
+    return ceil_div(down, max(1, round(down / math.sqrt(workers * aspect))))

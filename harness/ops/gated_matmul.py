@@ -1,0 +1,68 @@
+"""`harness.gated_matmul`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from harness.ops.arrays.argument import Argument
+from harness.ops.gemm.dispatch import prepare
+from harness.ops.matmul import require_backend
+from harness.ops.operation import Operation, Request
+from harness.spec.dtypes import BF16, FP16, FP32
+from harness.spec.matrix import Matrix
+from harness.spec.operands import UP, A, B, D, Operand
+from harness.spec.problem import Problem
+from harness.spec.route import Route
+
+
+def gated_matmul(
+    x: Any,
+    gate: Any,
+    up: Any,
+    *,
+    activation: str | None = "silu",
+    out: Any = None,
+    backend: str = "auto",
+    stream: Any = None,
+) -> Any:
+    """`activation(x @ gate.T) * (x @ up.T)`, rounded once: the first half of a gated MLP.
+
+    `x` is `[M,K]`. `gate` and `up` are `[N,K]`, as a model stores them.
+    """
+    return _OPERATION((x, gate, out, None, None, None, None, up), (activation, backend), stream)
+
+
+def route(
+    x: Any,
+    gate: Any,
+    up: Any,
+    *,
+    activation: str | None = "silu",
+    out: Any = None,
+    backend: str = "auto",
+    stream: Any = None,
+) -> Route:
+    return _OPERATION.route((x, gate, out, None, None, None, None, up), (activation, backend))
+
+
+def _understand(
+    arguments: Mapping[Operand, Argument], activation: str | None, backend: str
+) -> Request:
+    require_backend(backend)
+    dtype = arguments[A].dtype(FP16, BF16, FP32)
+    a, gate, up = (arguments[o].matrix(arguments[o].dtype(dtype)) for o in (A, B, UP))
+    m, k, n = a.rows, a.cols, gate.rows
+    arguments[B].require_shape((n, k), f"since `x` has shape {(m, k)}")
+    arguments[UP].require_shape((n, k), "the shape of `gate`")
+    d = Matrix.dense(m, n, dtype)
+    if out := arguments.get(D):
+        out.require_shape((m, n), "the rows of `x` by the rows of `gate`")
+        d = out.matrix(out.dtype(dtype, FP32))
+    problem = Problem(m, n, k, a, gate, d, activation=activation, up=up)
+    return Request(problem, (m, n), backend=backend)
+
+
+_OPERATION = Operation(
+    {A: "x", B: "gate", UP: "up", D: "out"},
+    _understand,
+    lambda request, device: prepare(request.problem, request.backend, device),
+)

@@ -1,0 +1,53 @@
+"""A GEMM on our own kernels: a repack of each input that TMA cannot take, then the multiply."""
+
+from harness.ops.gemm.config import Config
+from harness.ops.kernels import copy_steps, steps_of
+from harness.spec.device import DeviceSpec
+from harness.spec.matrix import Matrix
+from harness.spec.operands import UP, A, B, Operand, Workspace
+from harness.spec.problem import Problem
+from harness.spec.program import Memory, Step
+
+
+def why_not_custom(problem: Problem, device: DeviceSpec) -> str | None:
+    if not device.is_hopper:
+        return f"our GEMM kernels need Hopper, and this is an {device.name}"
+    if problem.dtype.size > 2:
+        return f"our GEMM kernels do not take {problem.dtype} inputs"
+    return None
+
+
+def repacked_inputs(problem: Problem) -> dict[Operand, tuple[Matrix, str]]:
+    """Each input that needs a copy: the copy's layout, and why."""
+    copies = {}
+    for operand, matrix in problem.operands.items():
+        if operand not in (A, B, UP) or problem.k == 0:
+            continue
+        needs_k_contiguous = matrix.dtype.size == 1 or (operand != A and problem.up)
+        row_major = Matrix.dense(matrix.rows, matrix.cols, matrix.dtype).aligned_copy()
+        if not matrix.is_row_major and (needs_k_contiguous or not matrix.is_column_major):
+            copies[operand] = row_major, "K is not contiguous"
+        elif matrix.alignment < 16:
+            copies[operand] = (
+                matrix.aligned_copy(),
+                f"it is aligned to only {matrix.alignment} bytes",
+            )
+    return copies
+
+
+def after_repacking(problem: Problem) -> Problem:
+    copies = repacked_inputs(problem)
+    return problem.with_operands({operand: copy for operand, (copy, _) in copies.items()})
+
+
+def custom_steps(problem: Problem, config: Config | None, device: DeviceSpec) -> list[Step]:
+    """With no `config`, there must be nothing to multiply."""
+    if config is None:
+        return steps_of("epilogue", problem, device)
+    steps: list[Step] = []
+    places: dict[Memory, Memory] = {}
+    for operand, (copy, _) in repacked_inputs(problem).items():
+        places[operand] = Workspace(copy.extent[1], f"copy of {operand.name}")
+        steps += copy_steps(operand, problem.operands[operand], places[operand], copy, device)
+    multiply = steps_of(config.kernel, after_repacking(problem), device, config.knobs)
+    return steps + [step.redirected(places) for step in multiply]

@@ -1,0 +1,89 @@
+"""Chooses between our kernels and cuBLASLt, and says why."""
+
+from dataclasses import dataclass, replace
+
+from harness.gpu.cublaslt import Algorithm
+from harness.gpu.device import Device
+from harness.gpu.launcher import Launcher, Runnable
+from harness.ops.gemm import vendor
+from harness.ops.gemm.config import Config
+from harness.ops.gemm.cost import best_config
+from harness.ops.gemm.custom import after_repacking, custom_steps, repacked_inputs, why_not_custom
+from harness.ops.gemm.environment import environment_of, user_table
+from harness.ops.gemm.rules import untuned_preference
+from harness.ops.tuning_table import Tuned, default_path
+from harness.spec.device import DeviceSpec
+from harness.spec.errors import Unsupported
+from harness.spec.problem import Problem
+from harness.spec.route import Route
+
+BACKENDS = ("auto", "custom", "cublas")
+
+
+@dataclass(frozen=True)
+class Choice:
+    backend: str  # "custom" or "cublas"
+    reason: str
+    config: Config | None = None  # None with nothing to multiply
+    algorithm: Algorithm | None = None  # None for the heuristic's first pick
+
+
+def tuned_for(problem: Problem, device: DeviceSpec) -> Tuned | None:
+    if not default_path().exists():  # and so a user who never tunes need never load cuBLASLt
+        return None
+    return user_table().lookup(environment_of(device), problem.key)
+
+
+def choose(problem: Problem, device: DeviceSpec, backend: str, tuned: Tuned | None) -> Choice:
+    """Needs no GPU."""
+    if problem.d.size == 0:
+        return Choice("custom", "the output is empty")
+    if problem.k == 0:
+        return Choice("custom", "K is 0, which leaves only the epilogue")
+    obstacle = why_not_custom(problem, device)
+    if obstacle and backend == "custom":
+        raise Unsupported(f'{obstacle}: use backend="auto"')
+    if backend != "auto":
+        reason = f'backend="{backend}"'
+    elif obstacle:
+        backend, reason = "cublas", obstacle
+    elif tuned:
+        backend, reason = tuned.winner, _measurement(tuned)
+    else:
+        backend, reason = untuned_preference(problem)
+    if backend == "cublas":
+        opaque = bytes.fromhex(tuned.algorithm) if tuned and tuned.algorithm else None
+        algorithm = (
+            Algorithm(opaque, tuned.algorithm_workspace_bytes, 0) if tuned and opaque else None
+        )
+        return Choice(backend, reason, algorithm=algorithm)
+    if tuned and tuned.config:
+        return Choice(backend, f"{reason}; a tuned configuration", Config(**tuned.config))  # type: ignore[arg-type]
+    config = best_config(after_repacking(problem), device)[1]
+    return Choice(backend, f"{reason}; the cost model's configuration", config)
+
+
+def custom_route(problem: Problem, choice: Choice) -> Route:
+    if choice.config is None:
+        return Route("epilogue kernel" if problem.d.size else "nothing", choice.reason)
+    copies = repacked_inputs(problem)
+    names = [*(f"repack {operand.name}" for operand in copies), str(choice.config)]
+    reasons = [f"{operand.name} is repacked because {why}" for operand, (_, why) in copies.items()]
+    return Route(" + ".join(names), "; ".join([choice.reason, *reasons]))
+
+
+def prepare(problem: Problem, backend: str, device: Device) -> tuple[Route, Runnable]:
+    choice = choose(problem, device.spec, backend, tuned_for(problem, device.spec))
+    if choice.backend == "cublas":
+        (offer,) = vendor.offers(problem, device, algorithm=choice.algorithm)
+        reason = "; ".join(filter(None, [choice.reason, offer.route.reason]))
+        return replace(offer.route, reason=reason), offer.run
+    steps = custom_steps(problem, choice.config, device.spec)
+    return custom_route(problem, choice), Launcher(steps, device)
+
+
+def _measurement(tuned: Tuned) -> str:
+    times = {"ours": tuned.custom_microseconds, "cuBLASLt": tuned.cublas_microseconds}
+    return "tuning measured " + " and ".join(
+        f"{who} at {us:.1f} us" for who, us in times.items() if us
+    )

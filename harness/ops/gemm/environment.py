@@ -1,0 +1,31 @@
+"""What a tuned result depends on, apart from its problem."""
+
+from functools import cache
+
+from harness.compiler import headers, nvrtc
+from harness.gpu import cublaslt
+from harness.ops.tuning_table import Environment, TuningTable, default_path
+from harness.spec.device import DeviceSpec
+from harness.spec.files import hash_of_files
+from harness.stage import KERNELS
+
+
+@cache
+def environment_of(device: DeviceSpec) -> Environment:
+    # Not the lessons: editing one must not throw away a user's tuning.
+    folders = (KERNELS, headers.INCLUDE)
+    paths = (path for folder in folders for path in folder.rglob("[!.]*"))
+    sources = {
+        path.relative_to(KERNELS.parent).as_posix(): path
+        for path in paths
+        if path.suffix in (".cu", ".cuh", ".py")
+    }
+    version = ".".join(map(str, nvrtc.version()))
+    return Environment(device.name, version, cublaslt.version(), hash_of_files(sources))
+
+
+def user_table() -> TuningTable:
+    return _table_at(default_path())
+
+
+_table_at = cache(TuningTable)

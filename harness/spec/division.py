@@ -1,0 +1,44 @@
+"""How a persistent kernel's workers share its tiles. The schedulers are in matmul/schedule/."""
+
+from typing import NamedTuple
+
+from harness.spec.arithmetic import ceil_div
+
+SCHEDULES = ("data-parallel", "split-K", "stream-K")
+DATA_PARALLEL, SPLIT_K, STREAM_K = range(3)
+_SHORTEST_SHARE = 4  # steps; a shorter part costs more to write and add up than to compute
+
+
+class Division(NamedTuple):
+    """Mirrors `Division` in matmul/schedule/work.cuh."""
+
+    tiles: int
+    steps: int
+    workers: int
+    whole: int
+    share: int
+
+    @property
+    def cut(self) -> int:
+        return self.tiles - self.whole
+
+
+def divide(tiles: int, steps: int, most_workers: int, schedule: int) -> Division:
+    cut = 0 if schedule == DATA_PARALLEL else tiles % most_workers
+    if cut == 0:
+        # No more workers than finish in the same number of waves: idle SMs leave power to the rest.
+        return Division(tiles, steps, ceil_div(tiles, ceil_div(tiles, most_workers)), tiles, steps)
+    if schedule == SPLIT_K:
+        share = max(ceil_div(steps, most_workers // cut), min(steps, _SHORTEST_SHARE))
+        sharers = cut * ceil_div(steps, share)
+    else:
+        share = max(ceil_div(cut * steps, most_workers), min(steps, _SHORTEST_SHARE))
+        sharers = ceil_div(cut * steps, share)
+    return Division(tiles, steps, most_workers if tiles > cut else sharers, tiles - cut, share)
+
+
+def part_count(division: Division, schedule: int) -> int:
+    """The room that the workspace needs, in tiles."""
+    if schedule == STREAM_K and division.cut:
+        return ceil_div(division.cut * division.steps, division.share) + division.cut - 1
+    return division.cut * ceil_div(division.steps, division.share)
