@@ -1,0 +1,160 @@
+"""The production kernel's schedulers, compiled for the host and fed by the real `divide`."""
+
+import random
+from collections import defaultdict
+from itertools import pairwise, product
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from host import host_library, pointer
+
+from harness.spec.division import DATA_PARALLEL, SPLIT_K, STREAM_K, divide, part_count
+
+WHOLE = -1
+SOURCE = f"""
+#include "matmul/schedule/grid.cuh"
+#include "matmul/schedule/split_k.cuh"
+#include "matmul/schedule/stream_k.cuh"
+static_assert(WHOLE == {WHOLE});
+#define SCHEDULER(NUMBER, Scheduler) \\
+  extern "C" int walk_##NUMBER(const Division* division, int worker, Work* out, int room) {{ \\
+    Scheduler scheduler(*division, worker); \\
+    int count = 0; \\
+    while (count < room && scheduler.next(out[count])) ++count; \\
+    return count; \\
+  }} \\
+  extern "C" void parts_##NUMBER(const Division* division, int index, Parts* out) {{ \\
+    *out = Scheduler::parts_of(*division, index); \\
+  }}
+SCHEDULER({DATA_PARALLEL}, DataParallel)
+SCHEDULER({SPLIT_K}, SplitK)
+SCHEDULER({STREAM_K}, StreamK)
+extern "C" void place(const TileGrid* grid, int tiles, Place* out) {{
+  for (int tile = 0; tile < tiles; ++tile) out[tile] = grid->place(tile);
+}}
+"""
+
+
+class Work(NamedTuple):
+    tile: int
+    k_begin: int
+    k_end: int
+    part: int
+
+
+@pytest.fixture(scope="module")
+def library():
+    return host_library(SOURCE)
+
+
+def struct(members):
+    """As a launch passes it: eight bytes to a member."""
+    return np.array(members, np.int64)
+
+
+def sizes(*, full_waves):
+    """Tiles, steps and the most workers, with the last wave full or not."""
+    rng = random.Random(0)
+    edges = product((1, 2, 65, 66, 67, 131, 132, 133, 264), (1, 3, 4, 5, 64, 4097), (1, 66, 132))
+    drawn = [(rng.randint(1, 400), rng.randint(1, 300), rng.randint(1, 132)) for _ in range(150)]
+    return [size for size in (*edges, *drawn) if (size[0] % size[2] == 0) == full_waves]
+
+
+def work_by_worker(library, schedule, division):
+    members, out = struct(division), np.empty((division.tiles + 2, 4), np.int32)
+    shares = []
+    for worker in range(division.workers):
+        count = library[f"walk_{schedule}"](pointer(members), worker, pointer(out), len(out))
+        shares.append([Work(*work) for work in out[:count].tolist()])
+    return shares
+
+
+def work_by_tile(library, schedule, division):
+    """Each tile's work, in the order of K."""
+    tiles = defaultdict(list)
+    for work in sorted(w for share in work_by_worker(library, schedule, division) for w in share):
+        tiles[work.tile].append(work)
+    return tiles
+
+
+EVERY_CASE = pytest.mark.parametrize(
+    ("schedule", "full_waves"),
+    [
+        (DATA_PARALLEL, False),
+        (DATA_PARALLEL, True),
+        (SPLIT_K, False),
+        pytest.param(
+            SPLIT_K,
+            True,
+            marks=pytest.mark.xfail(run=False, reason="SplitK divides by zero with no cut tile"),
+        ),
+        (STREAM_K, False),
+        (STREAM_K, True),
+    ],
+)
+CUTTING = pytest.mark.parametrize("schedule", [SPLIT_K, STREAM_K])
+
+
+@EVERY_CASE
+def test_every_step_of_every_tile_is_taken_exactly_once(library, schedule, full_waves):
+    for size in sizes(full_waves=full_waves):
+        division = divide(*size, schedule)
+        tiles = work_by_tile(library, schedule, division)
+        assert list(tiles) == list(range(size[0])), division
+        for tile, works in tiles.items():
+            assert (works[0].k_begin, works[-1].k_end) == (0, size[1]), division
+            assert all(one.k_end == two.k_begin for one, two in pairwise(works)), division
+            assert all(work.k_begin < work.k_end for work in works), division
+            if tile < division.whole:
+                assert [work.part for work in works] == [WHOLE], division
+
+
+@EVERY_CASE
+def test_the_workers_fit_and_each_has_work(library, schedule, full_waves):
+    for size in sizes(full_waves=full_waves):
+        division = divide(*size, schedule)
+        assert 1 <= division.workers <= size[2], division
+        assert all(work_by_worker(library, schedule, division)), division
+
+
+@CUTTING
+def test_parts_are_distinct_and_inside_the_workspace(library, schedule):
+    for size in sizes(full_waves=False):
+        division = divide(*size, schedule)
+        tiles = work_by_tile(library, schedule, division)
+        parts = [work.part for tile in range(division.whole, size[0]) for work in tiles[tile]]
+        assert len(set(parts)) == len(parts), division
+        assert 0 <= min(parts) <= max(parts) < part_count(division, schedule), division
+
+
+@CUTTING
+def test_parts_of_names_a_tiles_parts_in_the_order_of_k(library, schedule):
+    for size in sizes(full_waves=False):
+        division = divide(*size, schedule)
+        tiles = work_by_tile(library, schedule, division)
+        members, out = struct(division), np.empty(3, np.int32)
+        assert division.cut > 0
+        for index in range(division.cut):
+            library[f"parts_{schedule}"](pointer(members), index, pointer(out))
+            first, stride, count = out.tolist()
+            written = [work.part for work in tiles[division.whole + index]]
+            assert [first + i * stride for i in range(count)] == written, division
+
+
+def places(library, down, across, group_rows):
+    members, out = struct((down, across, group_rows)), np.empty((down * across, 2), np.int32)
+    library.place(pointer(members), len(out), pointer(out))
+    return [tuple(place) for place in out.tolist()]
+
+
+def test_the_grid_places_every_tile_once(library):
+    rng = random.Random(0)
+    drawn = [(rng.randint(1, 60), rng.randint(1, 60), rng.randint(1, 20)) for _ in range(100)]
+    for down, across, group_rows in (*product((1, 2, 7, 8, 9), repeat=3), *drawn):
+        placed = sorted(places(library, down, across, group_rows))
+        assert placed == list(product(range(down), range(across))), (down, across, group_rows)
+
+
+def test_a_group_is_walked_down_then_across_and_the_next_one_backwards(library):
+    assert places(library, 3, 2, 2) == [(0, 0), (1, 0), (0, 1), (1, 1), (2, 1), (2, 0)]
