@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harness.report.bandwidth_tables import bandwidth_page, shares_page
+from harness.report.bench_tables import groups_page, shapes_page
 from harness.report.ladder_tables import headline_page, ladder_page, stage_page
 from harness.report.machine import machine_table
 from harness.report.markdown import page_markdown
@@ -52,6 +53,16 @@ def _shares(checkout: Path, report: str) -> Page:
     return shares_page(results) if results else []
 
 
+def _bench(checkout: Path, report: str) -> Page:
+    results = _results(checkout, report)
+    return shapes_page(results) if results else []
+
+
+def _bench_groups(checkout: Path, report: str) -> Page:
+    results = _results(checkout, report)
+    return groups_page(results) if results else []
+
+
 def _machine(checkout: Path, report: str) -> Page:
     results = _results(checkout, report)
     return [machine_table(results)] if results else []
@@ -65,6 +76,8 @@ BLOCKS: dict[str, Callable[..., Page]] = {
     "ncu": _ncu,
     "bandwidth": _bandwidth,
     "bandwidth-shares": _shares,
+    "bench": _bench,
+    "bench-groups": _bench_groups,
     "machine": _machine,
 }
 

@@ -39,6 +39,12 @@ def byte_size(value: float | None) -> str:
     return f"{value:.0f} B"
 
 
+def clipped(text: str, length: int) -> str:
+    """On one line, and short enough for a plot's margin."""
+    line = printable(text).replace("\n", " ")
+    return line if len(line) <= length else f"{line[: length - 1]}…"
+
+
 def printable(text: str) -> str:
     """Without control characters, which a terminal would obey. Line breaks stay."""
     lines = text.expandtabs(4).splitlines()

@@ -35,13 +35,11 @@ class Ladder:
 
     @property
     def variant(self) -> str:
-        row = self.rows[0]
-        return row.dtype + ("" if row.epilogue == "none" else f" {row.epilogue}")
+        return variant(self.rows[0])
 
     @property
     def flops(self) -> int:
-        row = self.rows[0]
-        return 2 * row.m * row.n * row.k
+        return flops(self.rows[0])
 
     @property
     def intensity(self) -> float | None:
@@ -66,7 +64,7 @@ class Ladder:
         row = self.row(name)
         if row is None or row.status != OK:
             return Speed()
-        return Speed(row.microseconds, row.tflops, row.vs_cublas, row.vs_copy)
+        return Speed(row.microseconds, tflops(row), row.vs_cublas, row.vs_copy)
 
     def gain(self, position: int) -> float | None:
         """The speed-up over the row before, if both have a speed."""
@@ -80,12 +78,12 @@ class Ladder:
 
     @property
     def cublas(self) -> Speed:
-        return self._baseline(_median(map(_cublas_time, self._timed)), 1.0)
+        return self._baseline(_median(map(cublas_time, self._timed)), 1.0)
 
     @property
     def tuned(self) -> Speed:
-        ratios = (quotient(_cublas_time(row), _tuned_time(row)) for row in self._timed)
-        return self._baseline(_median(map(_tuned_time, self._timed)), _median(ratios))
+        ratios = (quotient(cublas_time(row), tuned_time(row)) for row in self._timed)
+        return self._baseline(_median(map(tuned_time, self._timed)), _median(ratios))
 
     @property
     def copy(self) -> Speed:
@@ -119,6 +117,19 @@ def label(row: Row) -> str:
     return f"{row.kernel} ({knobs})" if knobs else row.kernel
 
 
+def variant(row: Row) -> str:
+    return row.dtype + ("" if row.epilogue == "none" else f" {row.epilogue}")
+
+
+def flops(row: Row) -> int:
+    """A gated GEMM multiplies by two weights."""
+    return (4 if row.epilogue.startswith("gated_") else 2) * row.m * row.n * row.k
+
+
+def tflops(row: Row) -> float | None:
+    return 1e-6 * flops(row) / row.microseconds if row.microseconds else None
+
+
 def share(row: Row) -> float | None:
     """Its speed against its op's baseline: cuBLAS for a GEMM, and otherwise a copy."""
     return row.vs_cublas if row.op == "gemm" else row.vs_copy
@@ -144,11 +155,11 @@ def quotient(top: float | None, bottom: float | None) -> float | None:
     return top / bottom if top and bottom else None
 
 
-def _cublas_time(row: Row) -> float | None:
+def cublas_time(row: Row) -> float | None:
     return row.cublas_microseconds or _implied_time(row, row.vs_cublas)
 
 
-def _tuned_time(row: Row) -> float | None:
+def tuned_time(row: Row) -> float | None:
     return row.tuned_microseconds or _implied_time(row, row.vs_tuned)
 
 

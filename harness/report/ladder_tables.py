@@ -13,6 +13,7 @@ from harness.report.ladder import (
     share,
     short_titles,
     stage_labels,
+    tflops,
 )
 from harness.report.machine import caveats, conditions
 from harness.report.table import Page, Table
@@ -84,16 +85,16 @@ def _stage_cells(ladder: Ladder, position: int, peak: float | None) -> dict[str,
     row = ladder.rows[position]
     if row.status != OK:
         return {"time": row.status}
-    return _speed_cells(Speed(row.microseconds, row.tflops, row.vs_cublas), peak) | {
+    return _speed_cells(Speed(row.microseconds, tflops(row), row.vs_cublas), peak) | {
         "gain": ratio(ladder.gain(position), places=2),
         "error": "" if row.error is None else f"{row.error:.2f}",
-        f"vs {TUNED}": _against_tuned(row),
+        f"vs {TUNED}": against_tuned(row),
         "verdict": row.verdict or "",
         "without dependent launch": ratio(row.vs_tuned_without_dependent_launch),
     }
 
 
-def _against_tuned(row: Row) -> str:
+def against_tuned(row: Row) -> str:
     if row.vs_tuned is None or row.vs_tuned_low is None or row.vs_tuned_high is None:
         return ratio(row.vs_tuned)
     return f"{ratio(row.vs_tuned)} ({row.vs_tuned_low:.3f}-{row.vs_tuned_high:.3f})"

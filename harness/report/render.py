@@ -6,11 +6,13 @@ from importlib import import_module
 from pathlib import Path
 
 from harness.report.bandwidth_tables import bandwidth_page
+from harness.report.bench_tables import bench_page
 from harness.report.ladder_tables import ladder_page
 from harness.report.markdown import page_markdown, table_markdown
 from harness.report.spreadsheet import rows_csv
 from harness.report.table import Page
 from harness.report.terminal import print_page, print_table
+from harness.report.webpage import page_html
 from harness.spec.errors import InputError
 from harness.spec.files import write_atomically
 from harness.spec.results import Results
@@ -23,6 +25,7 @@ class Kind:
     page: Callable[[Results], Page]
     # File name -> the module of `plots/` that draws it. Named, as matplotlib is slow to import.
     plots: Mapping[str, str]
+    html_title: str | None = None  # None for a kind that has no web page
 
 
 KINDS = {
@@ -33,6 +36,11 @@ KINDS = {
             "ladder_by_size.png": "by_size",
             "ladder_roofline.png": "roofline",
         },
+    ),
+    "bench": Kind(
+        bench_page,
+        {"bench.png": "bench_groups", "bench_shapes.png": "bench_shapes"},
+        html_title="matmul against tuned cuBLASLt",
     ),
     "bias_add": Kind(bandwidth_page, {"bias_add.png": "bandwidth"}),
     "transpose": Kind(bandwidth_page, {"transpose.png": "bandwidth"}),
@@ -46,7 +54,9 @@ def print_tables(results: Results) -> None:
 
 def report_names(results_kind: str) -> list[str]:
     """The files that `write_reports` writes."""
-    return [f"{results_kind}.csv", f"{results_kind}.md", *_kind(results_kind).plots]
+    kind = _kind(results_kind)
+    html = [f"{results_kind}.html"] if kind.html_title else []
+    return [f"{results_kind}.csv", f"{results_kind}.md", *kind.plots, *html]
 
 
 def write_reports(results: Results, folder: Path) -> list[Path]:
@@ -54,12 +64,18 @@ def write_reports(results: Results, folder: Path) -> list[Path]:
     from harness.report.plots.style import png
 
     kind = _kind(results.kind)
+    page = kind.page(results)
+    plots = {
+        name: png(import_module(f"harness.report.plots.{module}").draw, results)
+        for name, module in kind.plots.items()
+    }
     files = {
         f"{results.kind}.csv": rows_csv(results.rows).encode(),
-        f"{results.kind}.md": page_markdown(kind.page(results)).encode(),
+        f"{results.kind}.md": page_markdown(page).encode(),
+        **plots,
     }
-    for name, module in kind.plots.items():
-        files[name] = png(import_module(f"harness.report.plots.{module}").draw, results)
+    if kind.html_title:
+        files[f"{results.kind}.html"] = page_html(kind.html_title, page, plots).encode()
     try:
         for name, contents in files.items():
             write_atomically(folder / name, contents)

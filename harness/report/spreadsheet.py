@@ -7,19 +7,21 @@ from collections.abc import Sequence
 from dataclasses import fields
 
 from harness.report.formats import printable
+from harness.report.ladder import tflops
 from harness.spec.results import Row
 
-_FIELDS = [field.name for field in fields(Row) if field.name != "other"] + ["tflops"]
+_FIELDS = [field.name for field in fields(Row) if field.name != "other"]
 
 
 def rows_csv(rows: Sequence[Row]) -> str:
-    extras = list(dict.fromkeys(key for row in rows for key in row.other if key not in _FIELDS))
+    known = [*_FIELDS, "tflops"]
+    extras = list(dict.fromkeys(key for row in rows for key in row.other if key not in known))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, _FIELDS + extras))
+    writer.writerow(map(_cell, known + extras))
     for row in rows:
-        values = [getattr(row, name) for name in _FIELDS] + [row.other.get(key) for key in extras]
-        writer.writerow(map(_cell, values))
+        values = [getattr(row, name) for name in _FIELDS]
+        writer.writerow(map(_cell, [*values, tflops(row), *map(row.other.get, extras)]))
     return text.getvalue()
 
 

@@ -21,8 +21,9 @@ class Sheet:
         self.text(MARGIN, 0.62, subtitle, color=MUTED, ha="left")
 
     def text(self, x: float, y: float, text: str, **style: Any) -> None:
-        usual = {"size": 10, "color": INK, "ha": "center", "va": "center", "parse_math": False}
-        self.axes.text(x, y, text, **(usual | style))
+        style = {"size": 10, "color": INK, "ha": "center", "va": "center", **style}
+        self.axes.text(x, y, text, parse_math=False, **style)
 
     def box(self, x: float, y: float, width: float, height: float, **style: Any) -> None:
-        self.axes.add_patch(Rectangle((x, y), width, height, **({"edgecolor": "white"} | style)))
+        style.setdefault("edgecolor", "white")
+        self.axes.add_patch(Rectangle((x, y), width, height, **style))

@@ -1,0 +1,106 @@
+"""A benchmark's tables: by shape and by group."""
+
+from harness.report.bench import VERDICTS, Group, floor_share, groups, mean, problem_name
+from harness.report.formats import count, decimal, duration, percent, ratio
+from harness.report.ladder import CUBLAS, TUNED, quotient, tflops
+from harness.report.ladder_tables import against_tuned, failure_notes
+from harness.report.machine import caveats, conditions
+from harness.report.table import Page, Table
+from harness.report.workload import has_call_counts, workload_page
+from harness.spec.results import OK, Results, Row
+
+NO_SHAPES = "No shape was measured."
+
+_RATIOS = f'Ratios are speeds against {TUNED}, except "vs {CUBLAS}", which is its first pick.'
+_SHAPE_KEY = 'Brackets hold the 95% interval. "Untuned" is the cost model\'s pick.'
+_GROUP_KEY = "A group's figures are geometric means over its timed shapes."
+
+
+def bench_page(results: Results) -> Page:
+    if not results.rows:
+        return [NO_SHAPES, *_footer(results)]
+    tables = [_shape_table(results, "By shape"), _group_table(results, "By group")]
+    answer = workload_page(results) if has_call_counts(results) else []
+    return [*tables, f"{_RATIOS} {_SHAPE_KEY} {_GROUP_KEY}", *_footer(results), *answer]
+
+
+def shapes_page(results: Results) -> Page:
+    body: Page = [_shape_table(results, ""), f"{_RATIOS} {_SHAPE_KEY}"]
+    return [*(body if results.rows else [NO_SHAPES]), *_footer(results)]
+
+
+def groups_page(results: Results) -> Page:
+    body: Page = [_group_table(results, ""), f"{_RATIOS} {_GROUP_KEY}"]
+    return [*(body if results.rows else [NO_SHAPES]), *_footer(results)]
+
+
+def _shape_table(results: Results, title: str) -> Table:
+    found, weighted = groups(results), has_call_counts(results)
+    records = [
+        {
+            "problem": problem_name(row),
+            "group": group.name if len(found) > 1 else "",
+            "calls": count(row.calls) if weighted else "",
+        }
+        | _shape_cells(row)
+        for group in found
+        for row in group.rows
+    ]
+    notes = [note for row in results.rows for note in failure_notes(problem_name(row), row)]
+    return Table.of(title, records, notes)
+
+
+def _shape_cells(row: Row) -> dict[str, str]:
+    figures = {
+        f"vs {TUNED}": against_tuned(row),
+        f"vs {CUBLAS}": ratio(row.vs_cublas),
+        "time": duration(row.microseconds),
+        "TFLOP/s": decimal(tflops(row)),
+        "% of floor": percent(floor_share(row)),
+        "untuned": ratio(row.untuned_vs_tuned),
+        "without dependent launch": ratio(row.vs_tuned_without_dependent_launch),
+    }
+    timed = row.status == OK
+    return {
+        "verdict": (row.verdict or "") if timed else row.status,
+        **(figures if timed else dict.fromkeys(figures, "")),
+        "auto runs": row.auto_backend or "",
+        "route": row.route or "",
+        "baseline": row.baseline or "",
+    }
+
+
+def _group_table(results: Results, title: str) -> Table:
+    found = groups(results)
+    notes = [
+        f"{group.name}: for {len(names):,} of {len(group.timed):,} shapes, {TUNED} was not one "
+        f"fused kernel: {'; '.join(dict.fromkeys(names))}"
+        for group in found
+        if (names := [row.baseline for row in group.timed if row.baseline])
+    ]
+    return Table.of(title, list(map(_group_cells, found)), notes)
+
+
+def _group_cells(group: Group) -> dict[str, str]:
+    rows, worst = group.timed, group.worst
+    untimed = len(group.rows) - len(rows)
+    without = [row.vs_tuned_without_dependent_launch for row in rows]
+    return {
+        "group": group.name,
+        "shapes": count(len(group.rows)),
+        f"vs {TUNED}": ratio(group.vs_tuned),
+        f"vs {CUBLAS}": ratio(mean(row.vs_cublas for row in rows)),
+        **{plural: count(group.count(verdict)) for verdict, plural in VERDICTS.items()},
+        "not timed": count(untimed or None),
+        "% of floor": percent(mean(map(floor_share, rows))),
+        "untuned": ratio(mean(row.untuned_vs_tuned for row in rows)),
+        "untuned, % of tuned": percent(
+            mean(quotient(row.untuned_vs_tuned, row.vs_tuned) for row in rows)
+        ),
+        "without dependent launch": ratio(mean(without)),
+        "worst": f"{ratio(worst.vs_tuned)} at {problem_name(worst)}" if worst else "",
+    }
+
+
+def _footer(results: Results) -> list[str]:
+    return [f"{conditions(results)}.", *caveats(results)]
