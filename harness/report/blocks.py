@@ -7,6 +7,7 @@ from pathlib import Path
 from harness.report.bandwidth_tables import bandwidth_page, shares_page
 from harness.report.bench_tables import groups_page, shapes_page
 from harness.report.ladder_tables import headline_page, ladder_page, stage_page
+from harness.report.lesson_tables import LESSONS
 from harness.report.machine import machine_table
 from harness.report.markdown import page_markdown
 from harness.report.profile import profile_table
@@ -63,6 +64,13 @@ def _bench_groups(checkout: Path, report: str) -> Page:
     return groups_page(results) if results else []
 
 
+def _lesson(checkout: Path, kind: str) -> Page:
+    if kind not in LESSONS:
+        raise InputError(f"unknown lesson {kind!r}: use one of {', '.join(LESSONS)}")
+    results = _results(checkout, kind)
+    return LESSONS[kind](results) if results else []
+
+
 def _machine(checkout: Path, report: str) -> Page:
     results = _results(checkout, report)
     return [machine_table(results)] if results else []
@@ -78,6 +86,7 @@ BLOCKS: dict[str, Callable[..., Page]] = {
     "bandwidth-shares": _shares,
     "bench": _bench,
     "bench-groups": _bench_groups,
+    "lesson": _lesson,
     "machine": _machine,
 }
 

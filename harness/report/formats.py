@@ -26,6 +26,10 @@ def ratio(value: float | None, places: int = 3) -> str:
     return "" if value is None else f"{value:.{places}f}x"
 
 
+def scientific(value: float | None) -> str:
+    return "" if value is None else f"{value:.1e}"
+
+
 def count(value: float | None) -> str:
     return "" if value is None else f"{value:,.0f}"
 

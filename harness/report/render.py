@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.report.bandwidth_tables import bandwidth_page
 from harness.report.bench_tables import bench_page
 from harness.report.ladder_tables import ladder_page
+from harness.report.lesson_tables import LESSONS
 from harness.report.markdown import page_markdown, table_markdown
 from harness.report.spreadsheet import rows_csv
 from harness.report.table import Page
@@ -45,6 +46,7 @@ KINDS = {
     "bias_add": Kind(bandwidth_page, {"bias_add.png": "bandwidth"}),
     "transpose": Kind(bandwidth_page, {"transpose.png": "bandwidth"}),
     "repack": Kind(bandwidth_page, {"repack.png": "bandwidth"}),
+    **{name: Kind(page, {f"{name}.png": name}) for name, page in LESSONS.items()},
 }
 
 

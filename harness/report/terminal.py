@@ -2,6 +2,8 @@
 
 import sys
 import textwrap
+from collections.abc import Sequence
+from itertools import zip_longest
 
 import rich.box
 import rich.table
@@ -13,6 +15,7 @@ from harness.report.formats import printable
 from harness.report.table import Page, Table
 
 _GAP = 2
+_LONG = 300  # rows; rich takes milliseconds to lay out each one
 _UNLIMITED = 1_000_000
 _RULED = rich.box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
 
@@ -41,7 +44,10 @@ def _print_table(console: Console, table: Table) -> None:
         for number, columns in enumerate(_split(table, console.width)):
             if number:
                 console.print()
-            console.print(_grid(table, columns, skip_empty_rows=number > 0))
+            if len(table.rows) > _LONG:
+                print(_encodable(_plain_grid(table, columns)))
+            else:
+                console.print(_grid(table, columns, skip_empty_rows=number > 0))
     for note in table.notes:
         console.print(_text(note))
 
@@ -75,6 +81,25 @@ def _grid(table: Table, columns: list[int], skip_empty_rows: bool) -> rich.table
     return grid
 
 
+def _plain_grid(table: Table, columns: list[int]) -> str:
+    widths = [_width(table, column) for column in columns]
+
+    def line(cells: Sequence[str]) -> str:
+        texts = [printable(cell).replace("\n", " ") for cell in cells]
+        figures = map(str.rjust, texts[1:], widths[1:])
+        return (" " * _GAP).join([texts[0].ljust(widths[0]), *figures])
+
+    names = [textwrap.wrap(table.columns[c], w) for c, w in zip(columns, widths, strict=True)]
+    # From the bottom up, so that every heading ends just over the rule.
+    headings = list(map(line, zip_longest(*map(reversed, names), fillvalue="")))[::-1]
+    rows = [line([row[column] for column in columns]) for row in table.rows]
+    return "\n".join([*headings, "-" * len(headings[-1]), *rows])
+
+
 def _text(text: str) -> Text:
+    return Text(_encodable(printable(text)))
+
+
+def _encodable(text: str) -> str:
     encoding = sys.stdout.encoding or "utf-8"
-    return Text(printable(text).encode(encoding, "replace").decode(encoding))
+    return text.encode(encoding, "replace").decode(encoding)
