@@ -43,6 +43,21 @@ class Stage:
     def needs_hopper(self) -> bool:
         return bool(self._definitions().get("NEEDS_HOPPER", False))
 
+    @property
+    def problems(self) -> list[Problem]:
+        """A stage with problems of its own stays off the default ladder."""
+        return list(self._definitions().get("PROBLEMS", ()))
+
+    @property
+    def study(self) -> str | None:
+        """The comparison that `ladder` makes of this stage alone."""
+        return self._definitions().get("STUDY")
+
+    @property
+    def variants(self) -> dict[str, "Stage"]:
+        named = self._definitions().get("VARIANTS", {})
+        return {name: self.with_knobs(knobs) for name, knobs in named.items()}
+
     def with_knobs(self, knobs: Mapping[str, int]) -> "Stage":
         return replace(self, knobs={**self.knobs, **knobs})
 
@@ -92,7 +107,11 @@ def checked_steps(plan: Plan, problem: Problem, kernel: Kernel, device: DeviceSp
 
 
 def all_stages(op: str = "gemm") -> list[Stage]:
-    """An op's staircase. A memory-bound one ends with the production kernel."""
+    """An op's default staircase. A memory-bound one ends with the production kernel."""
+    return [stage for stage in every_stage(op) if not stage.problems]
+
+
+def every_stage(op: str = "gemm") -> list[Stage]:
     lessons = sorted((STAGES if op == "gemm" else STAGES / op).glob("[0-9]*/kernel.cu"))
     product = [] if op == "gemm" else [KERNELS / op]
     return [Stage(folder.resolve()) for folder in (*(path.parent for path in lessons), *product)]
@@ -106,7 +125,7 @@ def find_stage(wanted: str, op: str = "gemm") -> Stage:
     prefix, _, rest = wanted.partition("/")
     name, op = (rest, prefix) if rest and prefix in OPS else (wanted, op)
     for stages_op in (op, *OPS):
-        for stage in all_stages(stages_op):
+        for stage in every_stage(stages_op):
             number, words = re.findall(r"(\d*)_?(.*)", stage.name)[0]
             numbers = (number, number.lstrip("0")) if number and stages_op == op else ()
             if name in (*numbers, words, stage.name):
@@ -116,5 +135,5 @@ def find_stage(wanted: str, op: str = "gemm") -> Stage:
         if missing := [name for name in ("kernel.cu", "stage.py") if not (folder / name).is_file()]:
             raise InputError(f"{folder} is not a stage: it lacks {' and '.join(missing)}")
         return Stage(folder.resolve())
-    names = ", ".join(stage.name for stage in all_stages(op))
+    names = ", ".join(stage.name for stage in every_stage(op))
     raise InputError(f"unknown stage {wanted!r}: give a folder's path, or one of {names}")

@@ -84,11 +84,7 @@ EVERY_CASE = pytest.mark.parametrize(
         (DATA_PARALLEL, False),
         (DATA_PARALLEL, True),
         (SPLIT_K, False),
-        pytest.param(
-            SPLIT_K,
-            True,
-            marks=pytest.mark.xfail(run=False, reason="SplitK divides by zero with no cut tile"),
-        ),
+        (SPLIT_K, True),
         (STREAM_K, False),
         (STREAM_K, True),
     ],

@@ -14,7 +14,7 @@ from harness.stage import find_stage
 
 TILE_M, TILE_N, GROUPS = 256, 128, (1, 3, 8)
 SOURCE = f"""
-#include "tile_order.cuh"
+#include "gemm/tile_order.cuh"
 #define WALK(GROUP) \\
   extern "C" int walk_##GROUP(int m, int n, int worker, int workers, Corner* out, int room) {{ \\
     TileOrder<{TILE_M}, {TILE_N}, GROUP> order(m, n, worker, workers); \\

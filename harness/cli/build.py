@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from contextlib import suppress
 
-from harness.cli.selection import problem_of, stages_named
+from harness.cli.selection import stage_problem, stages_named
 from harness.compiler import nvrtc
 from harness.compiler.build import in_parallel
 from harness.report.build import build_table
@@ -13,19 +13,17 @@ from harness.spec.device import H100
 from harness.spec.errors import HarnessError, Unsupported
 from harness.spec.kernel import Kernel
 from harness.spec.problem import OPS
-from harness.stage import Stage, all_stages
+from harness.stage import Stage, every_stage
 
 
 def build(arguments: Namespace) -> int:
     names = arguments.stages or ["all"]
-    every = [stage for op in OPS for stage in all_stages(op)]
+    every = [stage for op in OPS for stage in every_stage(op)]
     stages = every if names == ["all"] else stages_named(names)
     built = in_parallel(lambda stage: _built_and_planned(stage, arguments), stages)
     if kernels := [kernel for kernel in built if isinstance(kernel, Kernel)]:
         version = ".".join(map(str, nvrtc.version()))
-        print_table(
-            build_table(kernels, f"NVRTC {version}, {H100.architecture}, {arguments.dtype}")
-        )
+        print_table(build_table(kernels, f"NVRTC {version}, {H100.architecture}"))
     errors = [error for error in built if isinstance(error, HarnessError)]
     for error in errors:
         print(f"error: {error}", file=sys.stderr)
@@ -35,7 +33,7 @@ def build(arguments: Namespace) -> int:
 def _built_and_planned(stage: Stage, arguments: Namespace) -> Kernel:
     """Planning needs no GPU either, and is what finds a broken stage.py."""
     stage = stage.with_knobs(dict(arguments.knobs))
-    problem = problem_of(stage.op, 4096, arguments.dtype, arguments.epilogue)
+    problem = stage_problem(stage, None, arguments.dtype, arguments.epilogue)
     with suppress(Unsupported):
         stage.steps(problem, H100)
     return stage.build(problem, H100)

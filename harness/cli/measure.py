@@ -1,14 +1,26 @@
 """`run` and `ladder`."""
 
 from argparse import Namespace
+from typing import Any
 
 from harness.cli.output import OutputFolder, progress
-from harness.cli.selection import common_op, one_problem, problem_of, stages_named, with_knobs
+from harness.cli.selection import (
+    common_op,
+    one_problem,
+    problem_of,
+    stage_problem,
+    stages_named,
+    with_knobs,
+)
+from harness.lab.entrant import Entrant
 from harness.lab.ladder import Ladder
+from harness.lab.matmul_entrant import MatmulEntrant
+from harness.lab.studies import study_of
 from harness.report.render import print_tables, write_reports
 from harness.spec import results
 from harness.spec.errors import KernelError, MachineError, Unsupported
-from harness.stage import find_stage
+from harness.spec.problem import Problem
+from harness.stage import Stage, find_stage
 
 _DEFAULT_SHAPES: dict[str, list[int | tuple[int, int]]] = {
     "gemm": [2048, 4096, 8192],
@@ -21,7 +33,7 @@ _ERROR_OF_STATUS = {results.DECLINED: Unsupported, results.NEEDS_HOPPER: Machine
 
 def run(arguments: Namespace) -> int:
     stage = find_stage(arguments.stage)
-    problem = one_problem(arguments, stage.op)
+    problem = one_problem(arguments, stage)
     stage = with_knobs(stage, arguments, problem)
     job = Ladder([problem], [stage], _kind(stage.op), arguments.command_line)
     job.run(arguments.sustained, progress)
@@ -34,16 +46,34 @@ def run(arguments: Namespace) -> int:
 
 
 def ladder(arguments: Namespace) -> int:
-    stages = stages_named(arguments.stages or ["all"], arguments.op or "gemm")
-    op = common_op(stages, arguments.op)
-    shapes = [*(arguments.sizes or ()), *(arguments.shapes or ())] or _DEFAULT_SHAPES[op]
+    names = arguments.stages or ["all"]
+    stages = stages_named([name for name in names if name != "matmul"], arguments.op or "gemm")
+    op = common_op(stages, arguments.op or ("gemm" if "matmul" in names else None))
+    shapes = [*(arguments.sizes or ()), *(arguments.shapes or ())]
+    if len(names) == len(stages) == 1 and stages[0].study:
+        problems = _study_problems(stages[0], shapes, arguments)
+        return run_and_report(study_of(stages[0], problems, arguments.command_line), arguments)
     problems = [
         problem_of(op, shape, dtype, epilogue)
         for epilogue in arguments.epilogue or [None]
         for dtype in arguments.dtype or (["fp16"] if op == "gemm" else ["fp16", "fp32"])
-        for shape in shapes
+        for shape in shapes or _DEFAULT_SHAPES[op]
     ]
-    return run_and_report(Ladder(problems, stages, _kind(op), arguments.command_line), arguments)
+    entrants: list[Entrant] = [*stages]
+    if op == "gemm" and {"all", "matmul"} & set(names):
+        entrants.append(MatmulEntrant())
+    return run_and_report(Ladder(problems, entrants, _kind(op), arguments.command_line), arguments)
+
+
+def _study_problems(stage: Stage, shapes: list[Any], arguments: Namespace) -> list[Problem]:
+    if stage.problems and not (shapes or arguments.dtype or arguments.epilogue):
+        return stage.problems
+    return [
+        stage_problem(stage, shape, dtype, epilogue)
+        for epilogue in arguments.epilogue or [None]
+        for dtype in arguments.dtype or [None]
+        for shape in shapes or [(own.m, own.n, own.k) for own in stage.problems] or [None]
+    ]
 
 
 def _kind(op: str) -> str:

@@ -4,10 +4,12 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from harness.cli import values
-from harness.spec.problem import EPILOGUES, OPS
+from harness.spec.dtypes import DTYPES
+from harness.spec.problem import EPILOGUES, GATED_EPILOGUES, OPS
 
 _STAGE = "4, 04, tma, 04_tma, or the path of a stage's folder"
-_DTYPES = ("fp16", "bf16", "fp32")
+_DTYPES = tuple(DTYPES)
+_EPILOGUES = (*EPILOGUES, *GATED_EPILOGUES)
 _EPILOGUE = "default: bias for bias_add, and otherwise none"
 
 
@@ -32,6 +34,10 @@ def make_parser() -> ArgumentParser:
     _profile(command("profile", "profile.profile", "Nsight Compute's counters, beside cuBLAS's"))
     _build(command("build", "build.build", "compile only: registers, spills, notes (no GPU)"))
     _report(command("report", "report.report", "redraw a results file's tables and plots (no GPU)"))
+    _bench(command("bench", "matmul.bench", "matmul against tuned cuBLASLt, shape by shape"))
+    _tune(command("tune", "matmul.tune", "find and remember the fastest kernel for each shape"))
+    _algos(command("algos", "matmul.algos", "cuBLASLt's candidates for one shape, timed"))
+    _one_problem(command("explain", "matmul.explain", "what matmul would run, and why (no GPU)"))
     shapes = command("shapes", "shapes.shapes", "a shape list or log as CSV (no GPU)")
     shapes.add_argument("file", type=Path, metavar="FILE", help="table, cuBLASLt or TunableOp log")
     command("doctor", "doctor.doctor", "what is installed, what is wrong, and how to mend it")
@@ -53,12 +59,12 @@ def _ladder(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--shapes", type=values.shape, nargs="+", metavar="MxNxK", help="MxN if memory-bound"
     )
-    parser.add_argument("--stages", nargs="+", metavar="STAGE", help=f"each is {_STAGE}")
+    parser.add_argument("--stages", nargs="+", metavar="STAGE", help=f"each is {_STAGE}; or matmul")
     parser.add_argument("--op", choices=OPS, help="which staircase; default: gemm")
     parser.add_argument(
         "--dtype", choices=_DTYPES, nargs="+", help="default: fp16, and fp32 too if memory-bound"
     )
-    parser.add_argument("--epilogue", choices=EPILOGUES, nargs="+", help=_EPILOGUE)
+    parser.add_argument("--epilogue", choices=_EPILOGUES, nargs="+", help=_EPILOGUE)
     _regime(parser)
     _output(parser)
 
@@ -82,16 +88,42 @@ def _report(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: beside the file")
 
 
+def _bench(parser: ArgumentParser) -> None:
+    _shape_list(parser)
+    _regime(parser)
+    _output(parser)
+
+
+def _tune(parser: ArgumentParser) -> None:
+    _shape_list(parser)
+    parser.add_argument("--again", action="store_true", help="search even where there is an entry")
+    parser.add_argument(
+        "--merge", type=Path, nargs="+", default=[], metavar="TABLE", help="take in other tables"
+    )
+
+
+def _algos(parser: ArgumentParser) -> None:
+    _one_problem(parser)
+    parser.add_argument("--sweep", action="store_true", help="try every id, and keep the winner")
+
+
+def _shape_list(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "shapes", type=Path, nargs="?", metavar="SHAPES", help="a table or log; default: the suite"
+    )
+
+
 def _one_problem(parser: ArgumentParser) -> None:
     extent = parser.add_mutually_exclusive_group()
     extent.add_argument("--size", type=values.size, metavar="N", help="M = N = K; default: 4096")
     extent.add_argument("--shape", type=values.shape, metavar="MxNxK")
     _dtype(parser)
+    parser.add_argument("--fast-accum", action="store_true", help="fp8's faster, rougher sums")
 
 
 def _dtype(parser: ArgumentParser) -> None:
-    parser.add_argument("--dtype", choices=_DTYPES, default="fp16")
-    parser.add_argument("--epilogue", choices=EPILOGUES, help=_EPILOGUE)
+    parser.add_argument("--dtype", choices=_DTYPES, help="default: fp16, or the stage's own")
+    parser.add_argument("--epilogue", choices=_EPILOGUES, help=_EPILOGUE)
 
 
 def _knobs(parser: ArgumentParser) -> None:

@@ -14,7 +14,8 @@ from harness.report.render import print_table
 
 def profile(arguments: Namespace) -> int:
     stages = stages_named(arguments.stages)
-    problem = one_problem(arguments, common_op(stages))
+    common_op(stages)
+    problem = one_problem(arguments, stages[0])
     stages = [with_knobs(stage, arguments, problem) for stage in stages]
     report = f"{stages[0].name if len(stages) == 1 else 'stages'}.ncu-rep"
     folder = OutputFolder(arguments, [report, *(f"{stage.name}.json" for stage in stages)])

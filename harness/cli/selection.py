@@ -2,11 +2,13 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 
 from harness.lab.entrant import require_room, time_limit
 from harness.spec.device import H100
+from harness.spec.dtypes import dtype_named
 from harness.spec.errors import InputError
-from harness.spec.problem import Problem
+from harness.spec.problem import GATED_EPILOGUES, Problem
 from harness.stage import Stage, all_stages, find_stage
 
 _LARGEST_GPU_BYTES = 512 << 30
@@ -37,21 +39,55 @@ def common_op(stages: Sequence[Stage], wanted: str | None = None) -> str:
 
 
 def problem_of(op: str, shape: int | Sequence[int], dtype: str, epilogue: str | None) -> Problem:
-    """A size alone means a square."""
-    form = "MxNxK" if op == "gemm" else "MxN"
-    extents = (shape,) * (form.count("x") + 1) if isinstance(shape, int) else shape
-    if len(extents) != form.count("x") + 1:
-        raise InputError(f"{'x'.join(map(str, extents))} is not a shape of {op}: write {form}")
     if op == "gemm" and dtype == "fp32":
         raise InputError("the GEMM stages do not take fp32: use --dtype fp16 or bf16")
     if op in ("transpose", "repack") and epilogue not in (None, "none"):
         raise InputError(f"{op} has no epilogue: leave out --epilogue")
-    problem = Problem.dense(op, extents, dtype, epilogue)
+    if op == "bias_add" and (dtype_named(dtype).size == 1 or epilogue in GATED_EPILOGUES):
+        raise InputError("bias_add takes fp16, bf16 or fp32, and no gated epilogue")
+    return require_possible(Problem.dense(op, _extents(op, shape), dtype, epilogue))
+
+
+def stage_problem(
+    stage: Stage, shape: int | Sequence[int] | None, dtype: str | None, epilogue: str | None
+) -> Problem:
+    """What the arguments leave open comes from the stage's own problem, if it has one."""
+    if own := next(iter(stage.problems), None):
+        shape, dtype = shape or (own.m, own.n, own.k), dtype or own.dtype.name
+        epilogue = epilogue or own.epilogue
+    return problem_of(stage.op, shape or 4096, dtype or "fp16", epilogue)
+
+
+def one_problem(arguments: Namespace, stage: Stage) -> Problem:
+    shape = arguments.shape or arguments.size
+    problem = stage_problem(stage, shape, arguments.dtype, arguments.epilogue)
+    return _in_mode(problem, arguments)
+
+
+def matmul_problem(arguments: Namespace, will_run: bool = True) -> Problem:
+    extents = _extents("gemm", arguments.shape or arguments.size or 4096)
+    problem = Problem.dense("gemm", extents, arguments.dtype or "fp16", arguments.epilogue)
+    return _in_mode(require_possible(problem) if will_run else problem, arguments)
+
+
+def require_possible(problem: Problem) -> Problem:
+    if problem.op == "gemm" and 0 in (problem.m, problem.n, problem.k):
+        raise InputError(f"{problem} has nothing to multiply: leave it out")
     require_room(problem, _LARGEST_GPU_BYTES, "any GPU")
     time_limit(problem)
     return problem
 
 
-def one_problem(arguments: Namespace, op: str) -> Problem:
-    shape = arguments.shape or arguments.size or 4096
-    return problem_of(op, shape, arguments.dtype, arguments.epilogue)
+def _in_mode(problem: Problem, arguments: Namespace) -> Problem:
+    if arguments.fast_accum and problem.dtype.size != 1:
+        raise InputError("--fast-accum is for fp8: add --dtype e4m3")
+    return replace(problem, fast_accum=arguments.fast_accum)
+
+
+def _extents(op: str, shape: int | Sequence[int]) -> Sequence[int]:
+    """A size alone means a square."""
+    form = "MxNxK" if op == "gemm" else "MxN"
+    extents = (shape,) * (form.count("x") + 1) if isinstance(shape, int) else shape
+    if len(extents) != form.count("x") + 1:
+        raise InputError(f"{'x'.join(map(str, extents))} is not a shape of {op}: write {form}")
+    return extents

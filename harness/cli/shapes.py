@@ -2,14 +2,20 @@
 
 import sys
 from argparse import Namespace
+from pathlib import Path
 
 from harness.cli.output import progress
-from harness.spec.shapes import read_shapes, shapes_csv
+from harness.spec.shapes import ShapeList, read_shapes, shapes_csv
 
 
 def shapes(arguments: Namespace) -> int:
-    shape_list = read_shapes(arguments.file, progress)
-    sys.stdout.buffer.write(shapes_csv(shape_list).encode())  # UTF-8 whatever the locale
+    csv = shapes_csv(read_and_report(arguments.file))
+    sys.stdout.buffer.write(csv.encode())  # UTF-8 whatever the locale
+    return 0
+
+
+def read_and_report(path: Path) -> ShapeList:
+    shape_list = read_shapes(path, progress)
     for reason, calls in shape_list.skipped.items():
         print(f"skipped {calls:,} call{'s' * (calls != 1)}: {reason}", file=sys.stderr)
-    return 0
+    return shape_list

@@ -16,15 +16,14 @@ import numpy as np
 from nvmath.bindings import cublasLt as lt  # noqa: N813
 
 from harness.gpu.device import Device
-from harness.spec.errors import MachineError, Unsupported
+from harness.spec.errors import KernelError, MachineError, Unsupported
 from harness.spec.matrix import Matrix
 from harness.spec.operands import BIAS, SCALE_A, SCALE_B, A, B, C, D
 from harness.spec.problem import Problem
 
 WORKSPACE_BYTES = 32 << 20  # the default of 0 would cripple the baseline
-CANDIDATES = 16
 
-_DATA_TYPES = {"fp32": 0, "fp16": 2, "bf16": 14, "e4m3": 28, "e5m2": 29}
+DATA_TYPES = {"fp32": 0, "fp16": 2, "bf16": 14, "e4m3": 28, "e5m2": 29}
 _COMPUTE_32F, _COMPUTE_32F_PEDANTIC = 68, 69
 _NOT_SUPPORTED = 15
 _SCALE_FOR_EACH_ROW = 3
@@ -76,14 +75,14 @@ class Matmul:
         _require_expressible(problem)
         self.problem, self.handle = problem, handle(device)
         self.compute_type = _COMPUTE_32F if tensor_cores else _COMPUTE_32F_PEDANTIC
-        self.description = lt.matmul_desc_create(self.compute_type, _DATA_TYPES["fp32"])
+        self.description = lt.matmul_desc_create(self.compute_type, DATA_TYPES["fp32"])
         self._free_later(lt.matmul_desc_destroy, self.description)
         self._set("TRANSA", ctypes.c_int32(problem.b.is_row_major))
         self._set("TRANSB", ctypes.c_int32(not problem.a.is_row_major))
         self._set("EPILOGUE", ctypes.c_uint32(_EPILOGUES[problem.epilogue]))
         if problem.bias:
             # Left undeclared, a bias of another type is read as the output's, with no error.
-            self._set("BIAS_DATA_TYPE", ctypes.c_int32(_DATA_TYPES[problem.bias.dtype.name]))
+            self._set("BIAS_DATA_TYPE", ctypes.c_int32(DATA_TYPES[problem.bias.dtype.name]))
         if problem.fast_accum:
             self._set("FAST_ACCUM", ctypes.c_int8(1))
         if problem.scale_a and problem.scale_a.size > 1:
@@ -94,12 +93,12 @@ class Matmul:
             # The heuristic takes the alignment from these, and reads nothing.
             self._set(name, ctypes.c_uint64(256 + problem.operands[operand].offset))
         self.matrices = (problem.b, problem.a, problem.c or problem.d, problem.d)
-        self.data_types = [_DATA_TYPES[matrix.dtype.name] for matrix in self.matrices]
+        self.data_types = [DATA_TYPES[matrix.dtype.name] for matrix in self.matrices]
         self.layouts = [self._layout(matrix) for matrix in self.matrices]
         self._scalars = (ctypes.c_float * 2)(problem.alpha, problem.beta if problem.c else 0)
         self._lock = threading.Lock()  # some addresses are part of the shared description
 
-    def candidates(self, count: int = CANDIDATES, exact_sums: bool = False) -> list["Call"]:
+    def candidates(self, count: int = 16, exact_sums: bool = False) -> list["Call"]:
         """The heuristic's picks, best first. `exact_sums` rules out split-K in 16 bits."""
         wishes: dict[str, Any] = {"MAX_WORKSPACE_BYTES": ctypes.c_uint64(WORKSPACE_BYTES)}
         for letter, matrix in zip("ABCD", self.matrices, strict=True):
@@ -131,11 +130,15 @@ class Matmul:
         with self._lock:
             for operand, name in self._pointers.items():
                 self._set(name, ctypes.c_uint64(at[operand]))
-            lt.matmul(
-                self.handle, self.description, scalars, at[B], b, at[A], a,
-                scalars + 4, at[C if self.problem.c else D], c, at[D], d,
-                algorithm, at[-1], workspace_bytes, stream,
-            )  # fmt: skip
+            try:
+                lt.matmul(
+                    self.handle, self.description, scalars, at[B], b, at[A], a,
+                    scalars + 4, at[C if self.problem.c else D], c, at[D], d,
+                    algorithm, at[-1], workspace_bytes, stream,
+                )  # fmt: skip
+            except lt.cuBLASLtError as error:
+                kind = Unsupported if error.status == _NOT_SUPPORTED else KernelError
+                raise kind(f"cuBLASLt failed on {self.problem}: {error}") from None
 
     def _set(self, name: str, value: Any) -> None:
         attribute = lt.MatmulDescAttribute[name]
@@ -143,7 +146,7 @@ class Matmul:
 
     def _layout(self, matrix: Matrix) -> int:
         shape = (matrix.cols, matrix.rows) if matrix.is_row_major else (matrix.rows, matrix.cols)
-        layout = lt.matrix_layout_create(_DATA_TYPES[matrix.dtype.name], *shape, matrix.pitch)
+        layout = lt.matrix_layout_create(DATA_TYPES[matrix.dtype.name], *shape, matrix.pitch)
         self._free_later(lt.matrix_layout_destroy, layout)
         return layout
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 from harness.spec.device import DeviceSpec
 from harness.spec.errors import InputError
@@ -23,6 +23,18 @@ class Entrant(Protocol):
 
     def steps(self, problem: Problem, device: DeviceSpec) -> list[Step]:
         """Compiles and plans. Raises `Unsupported` to decline."""
+
+
+def parts_of(entrant: Entrant, problem: Problem, device: DeviceSpec) -> dict[Problem, list[Step]]:
+    """What to check. An entrant that does not compute the whole problem says what it does."""
+    if parts := getattr(entrant, "parts", None):
+        return parts(problem, device)
+    return {problem: entrant.steps(problem, device)}
+
+
+def details_of(entrant: Entrant, problem: Problem, device: DeviceSpec) -> dict[str, Any]:
+    """The fields of its `Row` that only the entrant knows."""
+    return entrant.details(problem, device) if hasattr(entrant, "details") else {}
 
 
 def row_for(entrant: Entrant, problem: Problem, status: str, detail: str | None = None) -> Row:

@@ -43,7 +43,7 @@ class Ladder:
 
         while work := self._remaining():
             try:
-                for message in in_worker(_measure, work, sustained):
+                for message in in_worker(self.measure, work, sustained):
                     if isinstance(message, Machine):
                         self._machine = replace(message, command=self._command)
                     elif isinstance(message, str):
@@ -62,8 +62,10 @@ class Ladder:
         }
         return {problem: entrants for problem, entrants in work.items() if entrants}
 
+    @staticmethod
+    def measure(
+        channel: Channel, work: Mapping[Problem, Sequence[Entrant]], sustained: bool
+    ) -> None:
+        from harness.lab.measure import measure_all  # only the worker loads the driver and cuBLASLt
 
-def _measure(channel: Channel, work: Mapping[Problem, Sequence[Entrant]], sustained: bool) -> None:
-    from harness.lab.measure import measure_all  # only the worker loads the driver and cuBLASLt
-
-    measure_all(channel, work, sustained)
+        measure_all(channel, work, sustained)

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, product
 from statistics import median
 
 from harness.compiler.build import in_parallel
@@ -14,7 +15,7 @@ from harness.lab.check.bound import Inputs
 from harness.lab.check.checker import Checker
 from harness.lab.check.kernels import lab_kernels
 from harness.lab.copy_baselines import CopyBaselines
-from harness.lab.entrant import Entrant, require_room, row_for, time_limit
+from harness.lab.entrant import Entrant, details_of, parts_of, require_room, row_for, time_limit
 from harness.lab.machine import describe_machine
 from harness.lab.rotation import Rotation
 from harness.lab.timing import Race
@@ -60,8 +61,12 @@ class Contest:
         self._plan()
         if not self._entrants:
             return
-        checker = Checker(self._problem, self._kernels)
-        self._check(checker, "checking")
+        parts = {
+            name: parts_of(e, self._problem, self._device.spec)
+            for name, e in self._entrants.items()
+        }
+        checkers = [Checker(part, self._kernels) for part in dict.fromkeys(chain(*parts.values()))]
+        self._check(checkers, parts, "checking")
         if not self._entrants:
             return
         self._progress("timing the baselines")
@@ -72,7 +77,7 @@ class Contest:
         runners = baselines.entrants | self._runners()
         samples = Race(runners, rotation, self._kernels, self._watch).run(sustained)
         clock, power = sensors.sm_clock_mhz(self._device), sensors.power_watts(self._device)
-        self._check(checker, "checking again")
+        self._check(checkers, parts, "checking again")
         for name, entrant in self._entrants.items():
             row = replace(
                 row_for(entrant, self._problem, results.OK),
@@ -80,6 +85,7 @@ class Contest:
                 error=self._errors[name],
                 sm_clock_mhz=clock,
                 power_watts=power,
+                **details_of(entrant, self._problem, self._device.spec),
             )
             row = baselines.scored(row, samples[name], samples.get(name + _SERIAL), samples)
             self._channel.send((self._problem, row))
@@ -115,14 +121,19 @@ class Contest:
                 runners[name + _SERIAL] = Launcher(without_dependent_launch(steps), self._device)
         return runners
 
-    def _check(self, checker: Checker, doing: str) -> None:
+    def _check(
+        self,
+        checkers: Sequence[Checker],
+        parts: Mapping[str, Mapping[Problem, list[Step]]],
+        doing: str,
+    ) -> None:
         self._progress(doing)
-        for integers in (False, True):
+        for checker, integers in product(checkers, (False, True)):
             checker.load(Inputs(random.getrandbits(48), integers))
             self._kernels.stream.synchronize()  # a fault in the reference is not the entrant's
-            for name in list(self._entrants):
+            for name in [name for name in self._entrants if checker.problem in parts[name]]:
                 self._watch(name)
-                verdict = checker.check(Launcher(self._steps[name], self._device))
+                verdict = checker.check(Launcher(parts[name][checker.problem], self._device))
                 self._errors[name] = max(self._errors[name], verdict.error)
                 if verdict.fault:
                     self._drop(name, results.WRONG, verdict.fault)

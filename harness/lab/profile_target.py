@@ -4,13 +4,13 @@ import pickle
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.gpu.cublaslt import Matmul
 from harness.gpu.device import current_device
 from harness.gpu.launcher import Launcher, Runnable
 from harness.gpu.profiler import profiled
 from harness.lab.check.kernels import lab_kernels
 from harness.lab.entrant import Entrant, require_room
 from harness.lab.rotation import Rotation
+from harness.ops.gemm import vendor
 from harness.spec.errors import HarnessError, MachineError
 from harness.spec.problem import Problem
 
@@ -33,7 +33,7 @@ def _launch(entrants: Sequence[Entrant], problem: Problem) -> tuple[str, list[in
     plans = [entrant.steps(problem, device.spec) for entrant in entrants]
     runners: list[Runnable] = [Launcher(steps, device) for steps in plans]
     if problem.op == "gemm":
-        runners.append(Matmul(problem, device).candidates(1)[0])
+        runners.append(vendor.offers(problem, device, exact=False)[0].run)
     kernels = lab_kernels(device)
     rotation = Rotation(problem, kernels)
     rotation.reserve_workspace(max(runner.workspace_bytes for runner in runners))

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, TypeVar
 
 from harness.gpu.launcher import Runnable
@@ -69,6 +69,19 @@ class _Sampler:
         return self._end.microseconds_since(self._start) / (replays * self._launches)
 
 
+def one_launch_microseconds(
+    runnable: Runnable, rotation: Rotation, turn: int, kernels: LabKernels
+) -> float:
+    """Good enough to throw out most of a thousand candidates, and for nothing else."""
+    start, end, stream = Event(), Event(), kernels.stream
+    runnable(rotation.addresses(2 * turn), stream.handle)  # the first launch loads the kernel
+    kernels.pause(_HEAD_START_CYCLES)
+    start.record(stream)
+    runnable(rotation.addresses(2 * turn + 1), stream.handle)
+    end.record(stream)
+    return end.microseconds_since(start)
+
+
 class Race(Generic[Name]):
     """Entrants that are timed against each other. `announce` hears whose turn it is."""
 
@@ -85,10 +98,14 @@ class Race(Generic[Name]):
             announce(name)
             self._samplers[name] = _Sampler(runnable, rotation, kernels)
 
-    def run(self, sustained: bool = False, rounds: int | None = None) -> dict[Name, list[float]]:
+    def run(
+        self, sustained: bool = False, rounds: int | None = None, only: Sequence[Name] = ()
+    ) -> dict[Name, list[float]]:
         """Microseconds a launch, for each entrant and round."""
-        samples = {name: [s.estimate] if s.is_slow else [] for name, s in self._samplers.items()}
-        order, shuffler = list(self._samplers), random.Random(0)
+        order, shuffler = list(only or self._samplers), random.Random(0)
+        samples = {
+            name: [s.estimate] if (s := self._samplers[name]).is_slow else [] for name in order
+        }
         time.sleep(_LONGEST_REST_US / 1e6)  # sizing the graphs took no rests
         for _ in range(rounds or (SUSTAINED_ROUNDS if sustained else BURST_ROUNDS)):
             shuffler.shuffle(order)

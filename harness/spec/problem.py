@@ -46,6 +46,8 @@ class Problem:
         extents = (self.m, self.n, self.k)
         if min(extents) < 0 or (self.op == "gemm" and max(extents) > MAX_EXTENT):
             raise InputError(f"{self.shape} is out of range: each size is 0 to {MAX_EXTENT:,}")
+        if self.up and (self.bias or self.c or self.scale_a or self.scale_b or self.alpha != 1):
+            raise Unsupported("a gated product takes no bias, C, alpha or scales, and so no fp8")
         if self.activation not in (None, *ACTIVATIONS):
             choices = ", ".join(ACTIVATIONS)
             raise InputError(f"unknown activation {self.activation!r}: use {choices} or None")
@@ -170,13 +172,21 @@ class Problem:
         whole_vectors = self.d.alignment >= 16 and self.d.cols * self.d.dtype.size % 16 == 0
         return "vectors" if whole_vectors else "rows"
 
-    def require_plain(self) -> None:
-        """Decline all but `D = A @ B.T` on row-major 16-bit operands of one type, at any pitch."""
+    def require_plain(self, epilogue: bool = False) -> None:
+        """Decline all but `D = A @ B.T` on row-major 16-bit operands of one type, at any pitch.
+
+        `epilogue` allows a dense bias and an activation too.
+        """
         if self.dtype.size != 2 or not self.dtype == self.b.dtype == self.d.dtype:
             raise Unsupported("this stage takes fp16 or bf16, with the output in the same type")
-        if self.epilogue != "none" or self.c or self.scale_a or self.scale_b or self.alpha != 1:
+        if self.epilogue != "none" and not epilogue:
             raise Unsupported("this stage has no epilogue")
-        if not (self.a.is_row_major and self.b.is_row_major and self.d.is_row_major):
+        if self.up or self.c or self.scale_a or self.scale_b or self.alpha != 1:
+            raise Unsupported("this stage has no gate, C, scale or alpha")
+        self.require_k_major()
+
+    def require_k_major(self) -> None:
+        if not all(matrix.is_row_major for matrix in self.operands.values()):
             raise Unsupported("this stage needs A stored [M,K], B stored [N,K] and D stored [M,N]")
 
     def takes_vectors(self, count: int) -> bool:

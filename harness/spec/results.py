@@ -77,6 +77,9 @@ class Row:
     calls: int | None = None  # how often a log made this call
     layout: str | None = None  # how it differs from the defaults, such as "B [K,N], fast_accum"
     baseline: str | None = None  # what tuned cuBLASLt ran, where that was not one fused kernel
+    auto_backend: str | None = None  # what backend="auto" runs
+    relative_error: float | None = None  # RMS, against the product of the unrounded inputs
+    accumulator_error: float | None = None  # RMS, against the exact product of the rounded ones
     route: str | None = None  # what a production kernel chose to run
     error: float | None = None  # the worst element's error as a share of its bound; at most 1
     sm_clock_mhz: int | None = None  # read just after the timing

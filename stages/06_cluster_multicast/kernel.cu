@@ -44,6 +44,8 @@ __forceinline__ void produce(Shared& shared, const TensorMap& a, const TensorMap
     ptx::tma_load_multicast(slot.b[share], b, step * BLOCK_K, col + share, shared.full[at.slot],
                             (1 << CLUSTER) - 1);
   }
+  // A block must not exit while a peer can still signal it, so wait for every slot's last release.
+  for (int slot = 0; slot < SLOTS; ++slot, at.advance()) shared.empty[at.slot].wait(at.parity ^ 1);
 }
 
 // Starts one slot's batch of wgmma. The hardware applies the swizzle to the addresses that it
@@ -78,6 +80,7 @@ __forceinline__ void consume(Shared& shared, const Rows<Output>& d, int row, int
     previous = at.slot;
   }
   ptx::wgmma_wait<0>(acc);
+  release(shared, previous);
   shared.pieces[warp].store(acc, d, row + 16 * warp, col);
 }
 
@@ -106,5 +109,4 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     ptx::setmaxnreg_inc<CONSUMER_REGISTERS>();
     consume(shared, {d, d_pitch, m, n}, row, col, steps, warp);
   }
-  ptx::cluster_sync_relaxed();  // a peer may still signal our barriers, so do not exit yet
 }

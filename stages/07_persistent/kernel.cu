@@ -3,16 +3,16 @@
 // and dependent launch overlaps one kernel's start with the end of the one before.
 #include "gemm/piece.cuh"
 #include "gemm/ring.cuh"
+#include "gemm/tile_order.cuh"
 #include "problem.cuh"
 #include "ptx/griddepcontrol.cuh"
 #include "ptx/tma.cuh"
 #include "ptx/wgmma.cuh"
-#include "tile_order.cuh"
 
 KNOB(BLOCK_N, 256)
 KNOB(SLOTS, 4)
 KNOB(CLUSTER, 2)
-KNOB(GROUP_ROWS, 8)  // see tile_order.cuh; 1 is row by row
+KNOB(GROUP_ROWS, 8)  // see gemm/tile_order.cuh; 1 is row by row
 KNOB(PRODUCER_REGISTERS, 24)
 KNOB(CONSUMER_REGISTERS, 240)
 constexpr int CONSUMER_WARPS = 8;     // two warpgroups
@@ -59,6 +59,8 @@ __forceinline__ void produce(Shared& shared, const TensorMap& a, const TensorMap
                               (1 << CLUSTER) - 1);
     }
   } while (tiles.next(tile));
+  // A block must not exit while a peer can still signal it, so wait for every slot's last release.
+  for (int slot = 0; slot < SLOTS; ++slot, at.advance()) shared.empty[at.slot].wait(at.parity ^ 1);
 }
 
 // Starts one slot's batch of wgmma. The hardware applies the swizzle to the addresses that it
@@ -165,5 +167,4 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     ptx::setmaxnreg_inc<CONSUMER_REGISTERS>();
     consume(shared, {d, d_pitch, m, n}, tiles, steps, warp);
   }
-  ptx::cluster_sync_relaxed();  // a peer may still signal our barriers, so do not exit yet
 }

@@ -11,15 +11,7 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
     clusters = ceil_div(tiles, waves)  # no more than finish in the same number of waves
     a = TensorMap(A, box=(kernel.BLOCK_M, kernel.BLOCK_K), swizzle=128)
     b = TensorMap(B, box=(kernel.B_SHARE, kernel.BLOCK_K), swizzle=128)
-    args = (
-        a,
-        b,
-        D,
-        problem.m,
-        problem.n,
-        problem.k,
-        problem.d.pitch,
-    )
+    args = (a, b, D, problem.m, problem.n, problem.k, problem.d.pitch)
     return [
         Launch(
             "gemm",

@@ -41,6 +41,13 @@ struct Producer {
       slots[at.slot].load(maps, row, col, step * BLOCK_K, barriers.full[at.slot]);
     }
   }
+
+  // Waits for the last release of every slot: a block must not exit while a peer can signal it.
+  __forceinline__ void drain() {
+#pragma unroll 1
+    for (int slot = 0; slot < SLOTS; ++slot, at.advance())
+      barriers.empty[at.slot].wait(at.parity ^ 1);
+  }
 };
 
 using Sums = float[WGMMAS][BLOCK_N / 2];

@@ -11,7 +11,7 @@
 EXPORT(BLOCK_K, 128 / sizeof(Element))  // one line of a tile is the swizzle's 128 bytes
 constexpr int CONSUMER_WARPS = 4 * CONSUMERS;
 constexpr int WGMMAS = ceil_div(BLOCK_M, 64 * CONSUMERS);  // of 64 rows each, for one consumer
-static_assert(BLOCK_M == 64 * WGMMAS * CONSUMERS || (BLOCK_M < 64 && CONSUMERS == 1),
+static_assert(BLOCK_M == 64 * WGMMAS * CONSUMERS || (BLOCK_M < 64 && CONSUMERS == 1 && !SWAPPED),
               "each consumer takes whole wgmmas of 64 rows");
 
 // The outputs of a tile. A gated one multiplies twice as many weights: the gate's, then the up's.

@@ -75,6 +75,7 @@ __forceinline__ void wgmma(float (&d)[REGISTERS], OperandDescriptor a, OperandDe
 
 // Emits nothing, but stops the compiler from moving a use of these registers across it.
 __forceinline__ void pin(float& value) { asm volatile("" : "+f"(value)::"memory"); }
+__forceinline__ void pin(uint32_t& value) { asm volatile("" : "+r"(value)::"memory"); }
 template <class T, int N>
 __forceinline__ void pin(T (&values)[N]) {
 #pragma unroll

@@ -4,6 +4,7 @@
 
 KNOB(THREADS, 256)
 KNOB(NARROW_SUMS, 0)  // rounded to the output's type already: faster, and so right for a baseline
+KNOB(STACKED, 0)  // a gated product's two sums lie side by side in one matrix; only for a baseline
 using Sum = Either<NARROW_SUMS, Output, float>;
 
 // A row of sums starts on 16 bytes, and is padded to a multiple of four.
@@ -18,5 +19,5 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     return float4{ptx::to_float(four.at[0]), ptx::to_float(four.at[1]), ptx::to_float(four.at[2]),
                   ptx::to_float(four.at[3])};
   };
-  epilogue.finish_four(tile.row, tile.col, read(sums), read(ups));
+  epilogue.finish_four(tile.row, tile.col, read(sums), read(STACKED ? sums + epilogue.n : ups));
 }

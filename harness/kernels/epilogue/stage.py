@@ -8,5 +8,6 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
     matrix, sums, ups = sums_of(problem, problem.d.dtype if kernel.NARROW_SUMS else FP32)
     grid, *tiles = row_tiles(problem.m, ceil_div(problem.n, 4), kernel.THREADS, 1)
     read = (sums if problem.k else None, ups if problem.k and problem.up else None)
-    args = (epilogue_argument(problem), *read, matrix.pitch, *tiles)
+    pitch = 2 * problem.n if kernel.STACKED else matrix.pitch
+    args = (epilogue_argument(problem), *read, pitch, *tiles)
     return [Launch("finish", grid, kernel.THREADS, args)]

@@ -23,6 +23,7 @@ constexpr int CONSUMER_REGISTERS = CONSUMERS == 2 ? 240 : 160;
 static_assert(CONSUMERS <= 3 && WGMMAS <= 2 &&
                   SUM_REGISTERS <= CONSUMER_REGISTERS - 32 + (CONSUMERS == 1) * 64,
               "the sums do not fit in the registers: use a smaller tile");
+static_assert(BLOCK_M >= 64, "every row of a wgmma is stored: use the skinny kernel");
 EXPORT(THREADS, 32 * CONSUMER_WARPS + 128)
 
 struct Staging {
@@ -58,6 +59,7 @@ __forceinline__ void produce(Shared& shared, const Maps& maps, Scheduler schedul
         griddepcontrol_wait();  // so late that the first tile's divisions overlap the kernel before
     producer.load(maps, corner.row, corner.col, work.k_begin, work.k_end);
   }
+  if (SHARERS > 1) producer.drain();
 }
 
 __forceinline__ void consume(Shared& shared, TileStore store, float* parts, int m,
@@ -133,7 +135,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     const TileStore store(epilogue, d, staging.pieces[warp], staging.terms[warp], warp);
     consume(shared, store, parts, epilogue.m, scheduler, grid, warp);
   }
-  if (SHARERS > 1) ptx::cluster_sync_relaxed();  // a peer may still signal our barriers
 }
 
 // Adds up the parts of the cut tiles, always in the same order, and finishes them.

@@ -4,6 +4,7 @@ import ctypes
 import math
 from dataclasses import dataclass
 
+from harness.spec.dtypes import FP16
 from harness.spec.problem import ACTIVATIONS, Problem
 
 _FP32_ULP = 2.0**-23  # tensor cores truncate, so an addition can lose a whole unit
@@ -39,8 +40,11 @@ class Bound(ctypes.Structure):
     )
 
 
-def bound_for(problem: Problem, inputs: Inputs) -> Bound:
+def bound_for(problem: Problem, inputs: Inputs, fp16_sums: bool = False) -> Bound:
+    """`fp16_sums` is for the one kernel that sums in fp16 on purpose, to show what that costs."""
     relative = _accumulator_error(problem, inputs)
+    if fp16_sums:  # each addition rounds to nearest, so the errors add up as a random walk
+        relative = (math.sqrt(problem.k / 16) + 2) * FP16.roundoff
     running_sum = _TAIL * math.sqrt(problem.k) * inputs.scale**2
     output = problem.d.dtype
     return Bound(

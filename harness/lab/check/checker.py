@@ -23,8 +23,8 @@ class Verdict:
 class Checker:
     """One problem's arrays. `load` inputs into them, then `check` any number of kernels."""
 
-    def __init__(self, problem: Problem, kernels: LabKernels) -> None:
-        self.problem, self._kernels = problem, kernels
+    def __init__(self, problem: Problem, kernels: LabKernels, fp16_sums: bool = False) -> None:
+        self.problem, self._kernels, self._fp16_sums = problem, kernels, fp16_sums
         self.arrays = {
             operand: Guarded(matrix, kernels.stream) for operand, matrix in problem.operands.items()
         }
@@ -75,7 +75,10 @@ class Checker:
             sums = view_of(source, self.arrays[A].address)
         c = self.arrays[C].view if problem.c else View()
         lines = (self._spread(operand) for operand in (BIAS, SCALE_A, SCALE_B))
-        up, bound = self._reference.product_with(UP), bound_for(problem, self._inputs)
+        up, bound = (
+            self._reference.product_with(UP),
+            bound_for(problem, self._inputs, self._fp16_sums),
+        )
         return Compare(self.arrays[D].view, sums, c, *lines, up, bound)
 
     def _spread(self, operand: Operand) -> View:

@@ -1,10 +1,10 @@
 """The configurations of the production kernels, and which of them suit a problem."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cache
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.spec.arithmetic import ceil_div
 from harness.spec.division import SCHEDULES
@@ -37,6 +37,10 @@ class Config:
 
     def stored(self) -> dict[str, int | str]:
         return asdict(self)
+
+    @staticmethod
+    def from_stored(stored: Mapping[str, Any] | None) -> "Config | None":
+        return Config(**stored) if stored else None
 
     def __str__(self) -> str:
         cluster = self.cluster_m * self.cluster_n > 1

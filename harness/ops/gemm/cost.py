@@ -54,3 +54,15 @@ def ranked(problem: Problem, device: DeviceSpec) -> list[tuple[float, Config]]:
 
 def best_config(problem: Problem, device: DeviceSpec) -> tuple[float, Config]:
     return ranked(problem, device)[0]
+
+
+def shortlist(problem: Problem, device: DeviceSpec) -> list[Config]:
+    return [c for _, c in ranked(problem, device)[:6]]
+
+
+def predicted(problem: Problem, config: Config, device: DeviceSpec) -> float:
+    return 1.0
+
+
+def waves(problem: Problem, config: Config, device: DeviceSpec) -> float:
+    return 1.0

@@ -34,6 +34,12 @@ def tuned_for(problem: Problem, device: DeviceSpec) -> Tuned | None:
     return user_table().lookup(environment_of(device), problem.key)
 
 
+def stored_algorithm(tuned: Tuned | None) -> Algorithm | None:
+    if tuned is None or tuned.algorithm is None:
+        return None
+    return Algorithm(bytes.fromhex(tuned.algorithm), tuned.algorithm_workspace_bytes, waves=0)
+
+
 def choose(problem: Problem, device: DeviceSpec, backend: str, tuned: Tuned | None) -> Choice:
     """Needs no GPU."""
     if problem.d.size == 0:
@@ -47,18 +53,14 @@ def choose(problem: Problem, device: DeviceSpec, backend: str, tuned: Tuned | No
         reason = f'backend="{backend}"'
     elif obstacle:
         backend, reason = "cublas", obstacle
-    elif tuned:
+    elif tuned and tuned.config:  # `algos --sweep` alone has not timed ours
         backend, reason = tuned.winner, _measurement(tuned)
     else:
         backend, reason = untuned_preference(problem)
     if backend == "cublas":
-        opaque = bytes.fromhex(tuned.algorithm) if tuned and tuned.algorithm else None
-        algorithm = (
-            Algorithm(opaque, tuned.algorithm_workspace_bytes, 0) if tuned and opaque else None
-        )
-        return Choice(backend, reason, algorithm=algorithm)
-    if tuned and tuned.config:
-        return Choice(backend, f"{reason}; a tuned configuration", Config(**tuned.config))  # type: ignore[arg-type]
+        return Choice(backend, reason, algorithm=stored_algorithm(tuned))
+    if tuned and (config := Config.from_stored(tuned.config)):
+        return Choice(backend, f"{reason}; a tuned configuration", config)
     config = best_config(after_repacking(problem), device)[1]
     return Choice(backend, f"{reason}; the cost model's configuration", config)
 

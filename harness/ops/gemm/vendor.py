@@ -17,6 +17,7 @@ from harness.spec.operands import SCALE_A, UP, A, B, C, D, Operand
 from harness.spec.problem import Problem
 from harness.spec.route import Route
 
+CANDIDATES = 16  # that a search asks the heuristic for
 _SUMS_BYTES = 32 << 20  # of fp32 sums at a time; with cuBLASLt's own, a workspace of 64 MiB
 
 
@@ -107,7 +108,9 @@ class _Plan:
     def calls(self, count: int, algorithm: Algorithm | None) -> list[Call]:
         problem = self._problem if self._fused else self._product(self._rows(0))
         matmul = Matmul(problem, self._device)
-        return [Call(matmul, algorithm)] if algorithm else matmul.candidates(count, self._exact)
+        # Asked even for a tuned algorithm: a refusal means that it belongs to a later attempt.
+        calls = matmul.candidates(count, self._exact)
+        return [Call(matmul, algorithm)] if algorithm else calls
 
     def runnable(self, call: Call) -> Runnable:
         if self._fused and not self._copies:

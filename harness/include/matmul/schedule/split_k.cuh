@@ -12,7 +12,7 @@ class SplitK {
 
   __forceinline__ bool next(Work& work) {
     if (whole_tiles.next(work)) return true;
-    if (part == WHOLE) return false;
+    if (part == WHOLE || division.whole == division.tiles) return false;
     const unsigned cut = division.tiles - division.whole;
     const int k_begin = part / cut * division.share;
     work = {division.whole + int(part % cut), k_begin,

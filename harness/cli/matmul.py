@@ -1,0 +1,95 @@
+"""`bench`, `tune`, `algos` and `explain`."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import cast
+
+from harness.cli.measure import run_and_report
+from harness.cli.output import progress
+from harness.cli.selection import matmul_problem, require_possible
+from harness.cli.shapes import read_and_report
+from harness.lab.bench import SUITE, Bench
+from harness.lab.worker import Channel, WorkerLostError, in_worker
+from harness.ops.gemm.config import Config
+from harness.ops.tuning_table import Tuned, TuningTable, default_path
+from harness.report.formats import duration
+from harness.report.render import print_table
+from harness.report.table import Table
+from harness.spec.errors import InputError
+from harness.spec.problem import Problem
+from harness.spec.shapes import ShapeList, layout_note
+
+
+def bench(arguments: Namespace) -> int:
+    return run_and_report(Bench(_shapes(arguments), arguments.command_line), arguments)
+
+
+def tune(arguments: Namespace) -> int:
+    for other in arguments.merge:
+        progress(f"{other}: {TuningTable(default_path()).merge(other)} entries added or improved")
+    if arguments.merge and arguments.shapes is None:
+        return 0
+    problems = dict.fromkeys(shape.problem for shape in _shapes(arguments).shapes)
+    outcomes: dict[Problem, Tuned | None] = {}
+    while waiting := [problem for problem in problems if problem not in outcomes]:
+        try:
+            for problem, tuned, is_new in in_worker(_tune, waiting, arguments.again):
+                outcomes[problem] = tuned
+                state = f"{tuned.winner} wins" if is_new else "tuned already"
+                progress(f"{len(outcomes)}/{len(problems)} {problem}: {state}")
+        except WorkerLostError as lost:
+            problem, name = cast(tuple[Problem, str], lost.suspect)
+            outcomes[problem] = None
+            print(f"error: {problem}: {name} {lost.status}: {lost.detail}", file=sys.stderr)
+    rows = [_cells(problem, outcomes[problem]) for problem in problems]
+    columns = ["problem", "winner", "ours", "cuBLASLt", "our configuration"]
+    print_table(Table("Tuned", columns, rows, [f"Stored in {default_path()}."]))
+    return int(None in outcomes.values())
+
+
+def algos(arguments: Namespace) -> int:
+    for message in in_worker(_algos, matmul_problem(arguments), arguments.sweep):
+        if isinstance(message, Table):
+            print_table(message)
+        else:
+            progress(message)
+    return 0
+
+
+def explain(arguments: Namespace) -> int:
+    problem = matmul_problem(arguments, will_run=False)
+    from harness.lab.explain import explanation
+
+    print(explanation(problem))
+    return 0
+
+
+def _shapes(arguments: Namespace) -> ShapeList:
+    shape_list = read_and_report(arguments.shapes or SUITE)
+    if not shape_list.shapes:
+        raise InputError(f"{arguments.shapes} has no call that we handle: name another file")
+    for shape in shape_list.shapes:
+        require_possible(shape.problem)
+    return shape_list
+
+
+def _cells(problem: Problem, tuned: Tuned | None) -> list[str]:
+    name = ", ".join(filter(None, [str(problem), layout_note(problem)]))
+    if tuned is None:
+        return [name, "failed", "", "", ""]
+    times = (duration(tuned.custom_microseconds), duration(tuned.cublas_microseconds))
+    return [name, tuned.winner, *times, str(Config.from_stored(tuned.config) or "")]
+
+
+# Only the worker loads the driver and cuBLASLt.
+def _tune(channel: Channel, problems: Sequence[Problem], again: bool) -> None:
+    from harness.lab.tune import tune_all
+
+    tune_all(channel, problems, again)
+
+
+def _algos(channel: Channel, problem: Problem, sweep: bool) -> None:
+    from harness.lab.algos import list_algorithms
+
+    list_algorithms(channel, problem, sweep)

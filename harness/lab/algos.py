@@ -1,0 +1,94 @@
+"""The worker's side of `algos`: cuBLASLt's candidates for one problem, timed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import median
+
+from harness.gpu.cublaslt import Algorithm, Call, Matmul
+from harness.gpu.cublaslt_algorithms import describe, every_algorithm
+from harness.gpu.device import Device, current_device
+from harness.lab.check.kernels import lab_kernels
+from harness.lab.entrant import require_room
+from harness.lab.timing import Race, one_launch_microseconds
+from harness.lab.tune import Search
+from harness.lab.worker import Channel
+from harness.ops.gemm.dispatch import tuned_for
+from harness.ops.gemm.environment import environment_of, user_table
+from harness.ops.tuning_table import Tuned
+from harness.report.formats import decimal, duration
+from harness.report.table import Table
+from harness.spec.errors import KernelError, Unsupported
+from harness.spec.problem import Problem
+
+_ROUNDS, _SWEEP_LEADERS = 3, 12
+
+
+def list_algorithms(channel: Channel, problem: Problem, sweep: bool) -> None:
+    """Sends lines of progress, and then a `Table`."""
+    device = current_device()
+    require_room(problem, device.memory_bytes, f"the {device.name}")
+    search, matmul = Search(channel, problem, device), Matmul(problem, device)
+    calls = {f"heuristic {rank}": call for rank, call in enumerate(matmul.candidates(), start=1)}
+    notes = ["Tiles are M by N."]
+    if sweep:
+        winner, note = _sweep(channel, search, matmul, device)
+        calls["sweep"] = winner
+        notes.append(note)
+    try:
+        calls["no tensor cores"] = Matmul(problem, device, tensor_cores=False).candidates(1)[0]
+    except Unsupported:
+        notes.append("With tensor cores forbidden, cuBLASLt has no kernel for this problem.")
+    samples = Race(calls, search.rotation, lab_kernels(device)).run(rounds=_ROUNDS)
+    rows = [
+        _cells(name, call.algorithm, median(samples[name]), problem) for name, call in calls.items()
+    ]
+    columns = ["candidate", "id", "tile", "split-K", "workspace", "waves", "time", "TFLOP/s"]
+    channel.send(Table(f"cuBLASLt on {problem}, {device.name}", columns, rows, notes))
+
+
+def _sweep(channel: Channel, search: Search, matmul: Matmul, device: Device) -> tuple[Call, str]:
+    calls = [Call(matmul, algorithm) for algorithm in every_algorithm(matmul)]
+    channel.send(f"{matmul.problem}: one launch of each of {len(calls):,} algorithms")
+    screened = _screened(calls, search, device)
+    finalists = {call.algorithm: call for call in (*screened, *matmul.candidates(exact_sums=True))}
+    algorithm = search.best(finalists)
+    if algorithm is None:
+        raise KernelError(f"no algorithm of cuBLASLt passes the check on {matmul.problem}")
+    microseconds = search.afresh({"cublas": finalists[algorithm]})["cublas"]
+    _remember(matmul.problem, algorithm, microseconds, device)
+    note = f"The sweep tried {len(calls):,} algorithms; its winner is in the tuning table."
+    return finalists[algorithm], note
+
+
+def _screened(calls: Sequence[Call], search: Search, device: Device) -> list[Call]:
+    times = {}
+    for turn, call in enumerate(calls):
+        try:
+            times[call] = one_launch_microseconds(call, search.rotation, turn, lab_kernels(device))
+        except Unsupported:  # its check passes a few that it then cannot run
+            continue
+    return sorted(times, key=times.__getitem__)[:_SWEEP_LEADERS]
+
+
+def _remember(problem: Problem, algorithm: Algorithm, microseconds: float, device: Device) -> None:
+    before = tuned_for(problem, device.spec) or Tuned("cublas")
+    ours_wins = before.custom_microseconds and before.custom_microseconds <= microseconds
+    tuned = replace(
+        before,
+        winner="custom" if ours_wins else "cublas",
+        algorithm=algorithm.opaque.hex(),
+        algorithm_workspace_bytes=algorithm.workspace_bytes,
+        cublas_microseconds=microseconds,
+    )
+    user_table().store(environment_of(device.spec), problem.key, tuned)
+
+
+def _cells(name: str, algorithm: Algorithm, microseconds: float, problem: Problem) -> list[str]:
+    inside = describe(algorithm)
+    return [
+        *(name, str(inside.id), inside.tile, str(inside.splits)),
+        f"{algorithm.workspace_bytes / 1024:,.0f} KiB",
+        f"{algorithm.waves:.2f}",
+        duration(microseconds),
+        decimal(problem.flops / microseconds / 1e6),
+    ]

@@ -1,0 +1,24 @@
+"""The comparisons that a stage asks for with `STUDY`, in place of a rung on the ladder."""
+
+from collections.abc import Sequence
+
+from harness.lab.ladder import Ladder
+from harness.lab.studies.fusion import fusion_entrants
+from harness.lab.studies.precision import PrecisionStudy
+from harness.lab.studies.variant import Variant
+from harness.spec.errors import KernelError
+from harness.spec.problem import Problem
+from harness.stage import Stage
+
+
+def study_of(stage: Stage, problems: Sequence[Problem], command: str) -> Ladder:
+    if stage.study == "split_k":
+        variants = [Variant(name, variant) for name, variant in stage.variants.items()]
+        return Ladder(problems, variants or [stage], stage.study, command)
+    if stage.study == "epilogue_fusion":
+        return Ladder(problems, fusion_entrants(stage), stage.study, command)
+    if stage.study == "fp8":
+        return PrecisionStudy(stage, problems, command)
+    raise KernelError(
+        f"{stage.name} has STUDY = {stage.study!r}: use split_k, epilogue_fusion or fp8"
+    )

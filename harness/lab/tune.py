@@ -1,0 +1,131 @@
+"""The worker's side of `tune`: search our configurations and cuBLASLt's, and store the winners."""
+
+import random
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from statistics import median
+from typing import TypeVar
+
+from harness.gpu.cublaslt import Algorithm
+from harness.gpu.device import Device, current_device
+from harness.gpu.launcher import Launcher, Runnable
+from harness.lab.check.bound import Inputs
+from harness.lab.check.checker import Checker
+from harness.lab.check.kernels import lab_kernels
+from harness.lab.entrant import require_room, time_limit
+from harness.lab.rotation import Rotation
+from harness.lab.search import fastest
+from harness.lab.timing import Race
+from harness.lab.worker import Channel
+from harness.ops.gemm import vendor
+from harness.ops.gemm.config import Config
+from harness.ops.gemm.cost import shortlist
+from harness.ops.gemm.custom import after_repacking, custom_steps, why_not_custom
+from harness.ops.gemm.dispatch import stored_algorithm, tuned_for
+from harness.ops.gemm.environment import environment_of, user_table
+from harness.ops.tuning_table import Tuned
+from harness.spec.errors import KernelError, Unsupported
+from harness.spec.problem import Problem
+from harness.spec.program import Step
+
+_LOOK_AHEAD = 6  # problems whose kernels compile while this one is timed
+_AFRESH_ROUNDS = 5
+
+Name = TypeVar("Name", Config, Algorithm)
+Plans = dict[Config, Future[list[Step]]]
+
+
+def tune_all(channel: Channel, problems: Sequence[Problem], again: bool) -> None:
+    """Sends `(problem, Tuned, whether it was measured now)` for each problem."""
+    device = current_device()
+    waiting = []
+    for problem in problems:
+        require_room(problem, device.memory_bytes, f"the {device.name}")
+        stored = tuned_for(problem, device.spec)
+        if stored and not again and (stored.config or why_not_custom(problem, device.spec)):
+            channel.send((problem, stored, False))
+        else:
+            waiting.append(problem)
+    with ThreadPoolExecutor() as pool:
+        plans: dict[Problem, Plans] = {}
+        for index, problem in enumerate(waiting):
+            for coming in waiting[index : index + _LOOK_AHEAD]:
+                if coming not in plans:
+                    plans[coming] = _start_compiling(coming, device, pool)
+            tuned = Search(channel, problem, device).run(plans.pop(problem))
+            user_table().store(environment_of(device.spec), problem.key, tuned)
+            channel.send((problem, tuned, True))
+
+
+def _start_compiling(problem: Problem, device: Device, pool: ThreadPoolExecutor) -> Plans:
+    if why_not_custom(problem, device.spec):
+        return {}
+    configs = shortlist(after_repacking(problem), device.spec)
+    return {config: pool.submit(custom_steps, problem, config, device.spec) for config in configs}
+
+
+class Search:
+    def __init__(self, channel: Channel, problem: Problem, device: Device) -> None:
+        self._channel, self._problem, self._device = channel, problem, device
+        self._kernels = lab_kernels(device)
+        self._checker = Checker(problem, self._kernels)
+        self.rotation = Rotation(problem, self._kernels)
+
+    def run(self, plans: Plans) -> Tuned:
+        ours = {config: Launcher(plan.result(), self._device) for config, plan in plans.items()}
+        theirs = self._vendor_candidates()
+        config, algorithm = self.best(ours), self.best(theirs)
+        winners: dict[str, Runnable] = {"custom": ours[config]} if config else {}
+        if algorithm:
+            winners["cublas"] = theirs[algorithm]
+        if not winners:
+            raise KernelError(f"nothing computes {self._problem} correctly")
+        times = self.afresh(winners)
+        return Tuned(
+            winner=min(times, key=times.__getitem__),
+            config=config.stored() if config else None,
+            custom_microseconds=times.get("custom"),
+            algorithm=algorithm.opaque.hex() if algorithm else None,
+            algorithm_workspace_bytes=algorithm.workspace_bytes if algorithm else 0,
+            cublas_microseconds=times.get("cublas"),
+        )
+
+    def best(self, candidates: Mapping[Name, Runnable]) -> Name | None:
+        def is_right(name: Name) -> bool:
+            fault = self._fault_of(candidates[name], name)
+            if fault and isinstance(name, Config):
+                raise KernelError(f"{name} is wrong on {self._problem}: {fault}")
+            return fault is None
+
+        if not candidates:
+            return None
+        return fastest(candidates, self.rotation, self._kernels, False, is_right, self._watch)
+
+    def afresh(self, winners: Mapping[str, Runnable]) -> dict[str, float]:
+        samples = Race(winners, self.rotation, self._kernels, self._watch).run(
+            rounds=_AFRESH_ROUNDS
+        )
+        self._channel.watch()
+        return {name: median(times) for name, times in samples.items()}
+
+    def _vendor_candidates(self) -> dict[Algorithm, Runnable]:
+        problem, device = self._problem, self._device
+        try:
+            offers = vendor.offers(problem, device, count=vendor.CANDIDATES)
+            if swept := stored_algorithm(tuned_for(problem, device.spec)):
+                offers += vendor.offers(problem, device, algorithm=swept)
+        except Unsupported:
+            return {}
+        return {offer.algorithm: offer.run for offer in offers}
+
+    def _fault_of(self, run: Runnable, name: object) -> str | None:
+        self._watch(name)
+        for integers in (False, True):
+            self._checker.load(Inputs(random.getrandbits(48), integers))
+            if fault := self._checker.check(run).fault:
+                return fault
+        return None
+
+    def _watch(self, name: object) -> None:
+        suspect = "cuBLASLt" if isinstance(name, Algorithm) else str(name)
+        self._channel.watch((self._problem, suspect), 2 * time_limit(self._problem))

@@ -1,0 +1,39 @@
+"""`tune`, `bench` and `algos`, and what `matmul` makes of their table."""
+
+import json
+import os
+
+from support import harness
+
+
+def test_tune_resumes_and_bench_and_explain_use_it(tmp_path):
+    table, shapes = tmp_path / "tuning.json", tmp_path / "shapes.csv"
+    options = {"env": os.environ | {"GEMM_STAIRCASE_TUNING": str(table)}}
+    shapes.write_text("m,n,k,dtype,epilogue\n16,512,512,bf16,relu\n")
+    assert harness("tune", shapes, **options).returncode == 0
+    shapes.write_text(shapes.read_text() + "16,512,512,bf16,gelu\n")
+    again = harness("tune", shapes, **options)
+    assert "relu: tuned already" in again.stderr
+    assert "gelu: tuned already" not in again.stderr
+    arguments = ("--shape", "16x512x512", "--dtype", "bf16", "--epilogue", "gelu")
+    assert "tuning measured" in harness("explain", *arguments, **options).stdout
+
+    assert harness("bench", shapes, "--out", tmp_path, **options).returncode == 0
+    rows = json.loads((tmp_path / "bench.json").read_text())["rows"]
+    assert [(row["epilogue"], row["status"]) for row in rows] == [("relu", "ok"), ("gelu", "ok")]
+    assert all(row["untuned_vs_tuned"] > 0 and row["verdict"] for row in rows)
+
+
+def test_a_swept_algorithm_is_kept_and_used(tmp_path, monkeypatch, device, fault_of):
+    from harness.ops.gemm.dispatch import prepare, tuned_for
+    from harness.spec import Problem
+
+    monkeypatch.setenv("GEMM_STAIRCASE_TUNING", str(tmp_path / "tuning.json"))
+    done = harness("algos", "--shape", "256x384x512", "--sweep")
+    assert done.returncode == 0, done.stderr
+    print(done.stdout, done.stderr)
+    assert all(word in done.stdout for word in ("heuristic 1", "sweep", "no tensor cores"))
+    problem = Problem.gemm(256, 384, 512)
+    run = prepare(problem, "cublas", device)[1]
+    assert run.algorithm.opaque.hex() == tuned_for(problem, device.spec).algorithm
+    assert fault_of(run, problem) is None
