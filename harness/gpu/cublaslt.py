@@ -25,7 +25,7 @@ WORKSPACE_BYTES = 32 << 20  # the default of 0 would cripple the baseline
 
 DATA_TYPES = {"fp32": 0, "fp16": 2, "bf16": 14, "e4m3": 28, "e5m2": 29}
 _COMPUTE_32F, _COMPUTE_32F_PEDANTIC = 68, 69
-_NOT_SUPPORTED = 15
+_INVALID_VALUE, _NOT_SUPPORTED = 7, 15
 _SCALE_FOR_EACH_ROW = 3
 _POINTERS = {BIAS: "BIAS_POINTER", SCALE_A: "B_SCALE_POINTER", SCALE_B: "A_SCALE_POINTER"}
 _EPILOGUES = {
@@ -116,8 +116,12 @@ class Matmul:
                 count, results.ctypes.data, ctypes.addressof(found),
             )  # fmt: skip
         except lt.cuBLASLtError as error:
-            if error.status != _NOT_SUPPORTED:
-                raise
+            # A pairing of types that it has no kernel for is called invalid, not unsupported.
+            types = {matrix.dtype for matrix in self.problem.operands.values()}
+            if error.status != _NOT_SUPPORTED and (
+                error.status != _INVALID_VALUE or len(types) == 1
+            ):
+                raise KernelError(f"cuBLASLt failed on {self.problem}: {error}") from None
         finally:
             lt.matmul_preference_destroy(preference)
         usable = [result for result in results[: found.value] if result["state"] == 0]

@@ -57,6 +57,9 @@ class Event:
     def record(self, stream: Stream) -> None:
         checked(driver.cuEventRecord(self._handle, stream.handle))
 
+    def has_happened(self) -> bool:
+        return not driver.cuEventQuery(self._handle)[0]
+
     def microseconds_since(self, start: "Event") -> float:
         checked(driver.cuEventSynchronize(self._handle))
         return 1000 * checked(driver.cuEventElapsedTime(start._handle, self._handle))

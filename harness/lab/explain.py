@@ -30,7 +30,7 @@ def explanation(problem: Problem) -> str:
             lines['with backend="custom"'] = custom_route(problem, ours).name
         lines["tile"] = f"{config.block_m}x{config.block_n}, {config.consumers} consumer warpgroups"
         lines["waves"] = f"{waves(aligned, config, device):.2f}"
-        lines["predicted multiply"] = duration(predicted(aligned, config, device))
+        lines["predicted multiply"] = duration(predicted(aligned, [config], device)[0])
     lines["floor"] = duration(floor_microseconds(problem, device)) or "unknown for this GPU or type"
     width = max(map(len, lines))
     answers = (f"  {what:<{width}}  {answer}" for what, answer in lines.items())

@@ -15,7 +15,8 @@ BURST_ROUNDS, SUSTAINED_ROUNDS = 11, 3
 _SAMPLE_US, _REST_FACTOR, _LONGEST_REST_US = 1500, 8, 100_000
 _SETTLE_US, _BLOCK_US = 400_000, 1_500_000
 _SLOW_US, _SLOW_LAUNCHES = 50_000, 3
-_HEAD_START_CYCLES = 200_000  # lets the host queue the graph before the first event fires
+_ATTEMPTS = 5
+_HEAD_START_CYCLES = 400_000  # lets the host queue the graph before the first event fires
 
 Name = TypeVar("Name")
 
@@ -41,14 +42,15 @@ class _Sampler:
         if self._launches < self._rotation.sets and not self.is_slow:
             self._rotation.evict()
         microseconds = self._replay()
-        time.sleep(min(_REST_FACTOR * microseconds * self._launches, _LONGEST_REST_US) / 1e6)
+        _rest(microseconds * self._launches)
         return microseconds
 
     def sustained(self) -> float:
         graph_us = max(1, int(self.estimate * self._launches))
         for _ in range(ceil_div(_SETTLE_US, graph_us)):
             self._graph.replay()
-        return self._timed(ceil_div(_BLOCK_US, graph_us))
+        self._enqueue(replays := ceil_div(_BLOCK_US, graph_us))
+        return self._elapsed(replays)
 
     def _capture(self, launches: int) -> None:
         def enqueue() -> None:
@@ -58,15 +60,28 @@ class _Sampler:
         self._launches, self._graph = launches, Graph(self._kernels.stream, enqueue)
 
     def _replay(self) -> float:
-        self._kernels.pause(_HEAD_START_CYCLES)
-        return self._timed(1)
+        for attempt in range(_ATTEMPTS):
+            self._kernels.pause(_HEAD_START_CYCLES << attempt)
+            self._enqueue(1)
+            was_late = self._start.has_happened()  # then the GPU may have waited for the host
+            microseconds = self._elapsed(1)
+            if not was_late or microseconds > _SLOW_US:
+                break
+            _rest(microseconds * self._launches)
+        return microseconds
 
-    def _timed(self, replays: int) -> float:
+    def _enqueue(self, replays: int) -> None:
         self._start.record(self._kernels.stream)
         for _ in range(replays):
             self._graph.replay()
         self._end.record(self._kernels.stream)
+
+    def _elapsed(self, replays: int) -> float:
         return self._end.microseconds_since(self._start) / (replays * self._launches)
+
+
+def _rest(after_microseconds: float) -> None:
+    time.sleep(min(_REST_FACTOR * after_microseconds, _LONGEST_REST_US) / 1e6)
 
 
 def one_launch_microseconds(

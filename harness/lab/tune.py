@@ -51,13 +51,13 @@ def tune_all(channel: Channel, problems: Sequence[Problem], again: bool) -> None
         for index, problem in enumerate(waiting):
             for coming in waiting[index : index + _LOOK_AHEAD]:
                 if coming not in plans:
-                    plans[coming] = _start_compiling(coming, device, pool)
+                    plans[coming] = start_compiling(coming, device, pool)
             tuned = Search(channel, problem, device).run(plans.pop(problem))
             user_table().store(environment_of(device.spec), problem.key, tuned)
             channel.send((problem, tuned, True))
 
 
-def _start_compiling(problem: Problem, device: Device, pool: ThreadPoolExecutor) -> Plans:
+def start_compiling(problem: Problem, device: Device, pool: ThreadPoolExecutor) -> Plans:
     if why_not_custom(problem, device.spec):
         return {}
     configs = shortlist(after_repacking(problem), device.spec)

@@ -6,7 +6,7 @@ from harness.spec.arithmetic import ceil_div
 
 SCHEDULES = ("data-parallel", "split-K", "stream-K")
 DATA_PARALLEL, SPLIT_K, STREAM_K = range(3)
-_SHORTEST_SHARE = 4  # steps; a shorter part costs more to write and add up than to compute
+SHORTEST_SHARE = 4  # steps; a shorter part costs more to write and add up than to compute
 
 
 class Division(NamedTuple):
@@ -29,10 +29,10 @@ def divide(tiles: int, steps: int, most_workers: int, schedule: int) -> Division
         # No more workers than finish in the same number of waves: idle SMs leave power to the rest.
         return Division(tiles, steps, ceil_div(tiles, ceil_div(tiles, most_workers)), tiles, steps)
     if schedule == SPLIT_K:
-        share = max(ceil_div(steps, most_workers // cut), min(steps, _SHORTEST_SHARE))
+        share = max(ceil_div(steps, most_workers // cut), min(steps, SHORTEST_SHARE))
         sharers = cut * ceil_div(steps, share)
     else:
-        share = max(ceil_div(cut * steps, most_workers), min(steps, _SHORTEST_SHARE))
+        share = max(ceil_div(cut * steps, most_workers), min(steps, SHORTEST_SHARE))
         sharers = ceil_div(cut * steps, share)
     return Division(tiles, steps, most_workers if tiles > cut else sharers, tiles - cut, share)
 

@@ -7,11 +7,34 @@ from harness.spec.operands import BIAS, SCALE_A, SCALE_B, UP, A, B, C, D, Operan
 from harness.spec.problem import Problem
 from harness.spec.tensor_map import TensorMap
 
+_PREFETCH_BYTES, _LEAD_BYTES = 5e6, 3e6  # DRAM delivers about 3e6 in a microsecond
 
-def operand_maps(problem: Problem, kernel: Kernel) -> tuple[TensorMap, TensorMap, TensorMap | None]:
+
+def operand_maps(problem: Problem, kernel: Kernel) -> list[TensorMap | None]:
+    """Mirrors `OPERAND_MAPS` in matmul/tile.cuh: a whole box and an edge box for each operand."""
     a_box, b_box = (kernel.A_BOX_ROWS, kernel.A_BOX_K), (kernel.B_BOX_ROWS, kernel.B_BOX_K)
-    up = TensorMap(UP, b_box, swizzle=128) if problem.up else None
-    return TensorMap(A, a_box, swizzle=128), TensorMap(B, b_box, swizzle=128), up
+    maps: list[TensorMap | None] = []
+    for operand, matrix, (rows, k) in (
+        (A, problem.a, a_box),
+        (B, problem.b, b_box),
+        (UP, problem.up, b_box),
+    ):
+        heights = (0, 0)
+        if matrix and matrix.is_column_major:
+            heights = (rows, 0)
+        elif matrix:
+            heights = (rows if matrix.rows >= rows else 0, matrix.rows % rows)
+        maps += [
+            TensorMap(operand, (height, k), swizzle=128) if height else None for height in heights
+        ]
+    return maps
+
+
+def overlap_argument(problem: Problem, kernel: Kernel, blocks: int, splits: int) -> tuple[int, int]:
+    """Mirrors `Overlap` in matmul/pipeline.cuh."""
+    rows = splits * (problem.m + problem.n * (2 if problem.up else 1))
+    bytes_a_step = 128 * min(rows, blocks * (kernel.BLOCK_M + kernel.BLOCK_N))
+    return round(_PREFETCH_BYTES / bytes_a_step), round(_LEAD_BYTES / bytes_a_step)
 
 
 def epilogue_argument(problem: Problem) -> tuple[object, ...]:

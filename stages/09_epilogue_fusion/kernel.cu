@@ -101,7 +101,8 @@ struct HeldTile {
     for (int j = 0; j < SLICE_COLS / 2; ++j) {
       const int i = slice * SLICE_COLS / 2 + j;
       const int c = smaller(col + i / 4 * 8 + ptx::lane() % 4 * 2 + i % 2, d.cols - 1);
-      sums[i] = activate<ACTIVATION>(HAS_BIAS ? sums[i] + ptx::to_float(bias[c]) : sums[i]);
+      sums[i] = activate<ACTIVATION, /*QUICK=*/true>(HAS_BIAS ? sums[i] + ptx::to_float(bias[c])
+                                                              : sums[i]);
     }
     if (slice % 2 == 0) return;  // a piece is two slices
     PackedPiece<Output> packed;

@@ -50,11 +50,12 @@ struct Epilogue {
 
   __forceinline__ float operator()(float sum, float up, float factor, float shift,
                                    float residual) const {
-    if (GATED) return activate<ACTIVATION>(sum) * up;
+    constexpr bool QUICK = sizeof(Output) == 2 && __CUDA_ARCH__ == 900;
+    if (GATED) return activate<ACTIVATION, QUICK>(sum) * up;
     if (ROWS_SCALED) sum *= factor;
     if (HAS_C) sum += beta * residual;
     if (HAS_BIAS) sum += shift;
-    return activate<ACTIVATION>(sum);
+    return activate<ACTIVATION, QUICK>(sum);
   }
 
   // Writes COUNT neighbours of a row, the first at a multiple of COUNT, clipped to the edges.

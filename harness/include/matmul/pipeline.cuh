@@ -1,6 +1,7 @@
 // The ring between a block's producer and its consumers: stage 06's protocol, for any tile.
 #pragma once
 #include "gemm/ring.cuh"
+#include "matmul/schedule/grid.cuh"
 #include "matmul/tile.cuh"
 #include "ptx/warp.cuh"
 
@@ -27,18 +28,43 @@ struct Barriers {
   }
 };
 
+// How one launch overlaps the next. Mirrors `overlap_argument` in spec/matmul_arguments.py.
+//
+// Between two launches DRAM would idle for about 2 us. So a launch lets the next one start just
+// before it ends, and that one fetches its first steps into L2 while it waits. This is safe even if
+// they are still being written, because L2 is where the writes go.
+struct Overlap {
+  alignas(8) int prefetch_steps;
+  alignas(8) int lead_steps;  // before the last, at which the next launch may start
+};
+
+// Tiles in one row need the same A, so they take turns to fetch it; likewise a column and B.
+__forceinline__ void prefetch(const Sources& sources, int first_step, int end_step, Place place,
+                              int tiles_down, int tiles_across) {
+  if (sources.a.runs) ptx::prefetch_tensormap(*sources.a.map);
+  if (sources.b.runs) ptx::prefetch_tensormap(*sources.b.map);
+#pragma unroll 1
+  for (int step = first_step + place.row; step < end_step; step += tiles_down) {
+    sources.b.prefetch(step * BLOCK_K);
+    if (GATED) sources.up.prefetch(step * BLOCK_K);
+  }
+#pragma unroll 1
+  for (int step = first_step + place.col; step < end_step; step += tiles_across)
+    sources.a.prefetch(step * BLOCK_K);
+}
+
 template <int SLOTS>
 struct Producer {
   Slot* slots;
   Barriers<SLOTS>& barriers;
   RingPosition<SLOTS> at;
 
-  __forceinline__ void load(const Maps& maps, int row, int col, int first_step, int end_step) {
+  __forceinline__ void load(const Sources& sources, int first_step, int end_step) {
 #pragma unroll 1
     for (int step = first_step; step < end_step; ++step, at.advance()) {
       barriers.empty[at.slot].wait(at.parity ^ 1);
-      barriers.full[at.slot].arrive_expect_tx(sizeof(Slot));
-      slots[at.slot].load(maps, row, col, step * BLOCK_K, barriers.full[at.slot]);
+      barriers.full[at.slot].arrive_expect_tx(sources.bytes());
+      slots[at.slot].load(sources, step * BLOCK_K, barriers.full[at.slot]);
     }
   }
 

@@ -19,6 +19,11 @@ constexpr int WEIGHTS = GATED ? 2 : 1;
 EXPORT(TILE_M, SWAPPED ? BLOCK_N : BLOCK_M)
 EXPORT(TILE_N, (SWAPPED ? BLOCK_M : BLOCK_N) / WEIGHTS)
 
+// The `edge` map's box has just the rows that are left over after the last whole box.
+struct OperandMaps {
+  const TensorMap &whole, &edge;
+};
+
 // ROWS by BLOCK_K of an operand, of which each of SHARERS blocks loads a part for all of them.
 //
 // With K contiguous, a line is a row. With the rows contiguous (MN_MAJOR), a line is 64 rows at one
@@ -32,16 +37,44 @@ struct alignas(1024) OperandTile {
   static_assert(LINES % (8 * SHARERS) == 0, "a block's share is whole swizzle patterns of 8 lines");
   uint8_t lines[RUNS][LINES][128];
 
-  __forceinline__ void load(const TensorMap& map, int row, int k, ptx::Mbarrier& landed) {
-    const int first = SHARERS > 1 ? ptx::cluster_rank() * SHARE : 0;
-#pragma unroll
-    for (int run = 0; run < RUNS; ++run) {
-      const int x = MN_MAJOR ? row + 64 * run : k, y = (MN_MAJOR ? k : row) + first;
-      if constexpr (SHARERS > 1)
-        ptx::tma_load_multicast(lines[run][first], map, x, y, landed, (1 << SHARERS) - 1);
-      else
-        ptx::tma_load(lines[run], map, x, y, landed);
+  // TMA fills a line beyond the matrix's edge several times slower than it loads one. So those are
+  // not asked for at all: whatever the tile holds there only reaches sums that nobody stores.
+  struct Source {
+    const TensorMap* map;
+    int row, runs;  // of this block's share
+    int bytes;      // that land in the tile, from all the sharers
+
+    __forceinline__ Source(const OperandMaps& maps, int first_row, int matrix_rows) {
+      const int inside = larger(0, smaller(ROWS, matrix_rows - first_row));
+      const int skipped = MN_MAJOR ? 0 : share_start();
+      map = MN_MAJOR || inside - skipped >= SHARE ? &maps.whole : &maps.edge;
+      row = first_row + skipped;
+      runs = MN_MAJOR ? ceil_div(inside, 64) : inside > skipped;
+      bytes = 128 * (MN_MAJOR ? runs * LINES : inside);
     }
+
+    __forceinline__ void for_each_box(int k, auto visit) const {
+#pragma unroll
+      for (int run = 0; run < RUNS; ++run)
+        if (run < runs)
+          visit(run, MN_MAJOR ? row + 64 * run : k, MN_MAJOR ? k + share_start() : row);
+    }
+
+    __forceinline__ void prefetch(int k) const {
+      for_each_box(k, [&](int, int x, int y) { ptx::tma_prefetch(*map, x, y); });
+    }
+  };
+
+  __forceinline__ static int share_start() { return SHARERS > 1 ? ptx::cluster_rank() * SHARE : 0; }
+
+  __forceinline__ void load(const Source& source, int k, ptx::Mbarrier& landed) {
+    source.for_each_box(k, [&](int run, int x, int y) {
+      if constexpr (SHARERS > 1)
+        ptx::tma_load_multicast(lines[run][share_start()], *source.map, x, y, landed,
+                                (1 << SHARERS) - 1);
+      else
+        ptx::tma_load(lines[run], *source.map, x, y, landed);
+    });
   }
 
   // In both layouts, row 64i starts 64i lines in.
@@ -61,14 +94,25 @@ EXPORT(B_BOX_ROWS, TileB::BOX_ROWS)
 EXPORT(B_BOX_K, TileB::BOX_K)
 
 struct Maps {
-  const TensorMap &a, &b, &up;
-
-  __forceinline__ void prefetch() const {
-    ptx::prefetch_tensormap(a);
-    ptx::prefetch_tensormap(b);
-    if (GATED) ptx::prefetch_tensormap(up);
-  }
+  OperandMaps a, b, up;
 };
+
+// Where one tile's operands come from.
+struct Sources {
+  TileA::Source a;
+  TileB::Source b, up;
+
+  __forceinline__ Sources(const Maps& maps, int row, int col, int m, int n)
+      : a(maps.a, row, m), b(maps.b, col, n), up(maps.up, col, n) {}
+
+  __forceinline__ int bytes() const { return a.bytes + WEIGHTS * b.bytes; }
+};
+
+// The kernel parameters that hold the maps. Mirrors `operand_maps` in spec/matmul_arguments.py.
+#define OPERAND_MAPS                                                                 \
+  const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap a_edge,     \
+      const __grid_constant__ TensorMap b, const __grid_constant__ TensorMap b_edge, \
+      const __grid_constant__ TensorMap up, const __grid_constant__ TensorMap up_edge
 
 // With BLOCK_M under 64, wgmma reads on past A into whatever follows. That only spoils rows of the
 // sum that nobody stores.
@@ -76,10 +120,10 @@ struct Slot {
   TileA a;
   TileB b[WEIGHTS];
 
-  __forceinline__ void load(const Maps& maps, int row, int col, int k, ptx::Mbarrier& landed) {
-    b[0].load(maps.b, col, k, landed);
-    if constexpr (GATED) b[1].load(maps.up, col, k, landed);
-    a.load(maps.a, row, k, landed);
+  __forceinline__ void load(const Sources& sources, int k, ptx::Mbarrier& landed) {
+    b[0].load(sources.b, k, landed);
+    if constexpr (GATED) b[1].load(sources.up, k, landed);
+    a.load(sources.a, k, landed);
   }
 
   // Starts sums += (64 rows of the left operand, from `row`) times the right one.

@@ -24,6 +24,13 @@ __forceinline__ void tma_load(void* shared, const TensorMap& map, int x, int y, 
       : "memory");
 }
 
+// Only brings the box into L2.
+__forceinline__ void tma_prefetch(const TensorMap& map, int x, int y) {
+  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(x),
+               "r"(y)
+               : "memory");
+}
+
 // Writes the box, and counts its bytes, at the same offsets in each block whose bit is in `blocks`.
 __forceinline__ void tma_load_multicast(void* shared, const TensorMap& map, int x, int y,
                                         Mbarrier& landed, uint16_t blocks) {

@@ -2,7 +2,7 @@ import math
 
 from harness.spec import D, DeviceSpec, Kernel, Launch, Problem, TensorMap, Workspace, ceil_div
 from harness.spec.division import divide, part_count
-from harness.spec.matmul_arguments import epilogue_argument, operand_maps
+from harness.spec.matmul_arguments import epilogue_argument, operand_maps, overlap_argument
 
 NEEDS_HOPPER = True
 
@@ -20,12 +20,19 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
     parts = Workspace(part_count(division, kernel.SCHEDULE) * kernel.PART_BYTES, "parts")
     epilogue = epilogue_argument(problem)
     d = TensorMap(D, (16, 64), swizzle=128) if kernel.TMA_STORES else None
-    args = (*maps, d, epilogue, parts if division.cut else None, division, grid)
+    args: tuple[object, ...] = (*maps, d, epilogue, parts if division.cut else None, division, grid)
     blocks = division.workers * cluster
+    splits = ceil_div(steps, division.share) if division.whole == 0 else 1
+    args += (overlap_argument(problem, kernel, blocks, splits),)
     launches = [Launch("gemm", blocks, kernel.THREADS, args, kernel.SHARED_BYTES, cluster, True)]
     if division.cut:
-        blocks = division.cut * cluster * kernel.REDUCE_BLOCKS
-        sums = (epilogue, parts, division, grid)
+        rounds = ceil_div(ceil_div(steps, division.share), kernel.REDUCE_LOADS)
+        team_log2 = min(4, (rounds - 1).bit_length())
+        threads = (division.cut * cluster * kernel.TILE_M * kernel.TILE_N // 4) << team_log2
+        blocks, sums = (
+            ceil_div(threads, kernel.REDUCE_THREADS),
+            (epilogue, parts, division, grid, team_log2),
+        )
         launches.append(Launch("reduce", blocks, kernel.REDUCE_THREADS, sums, dependent=True))
     return launches
 

@@ -11,7 +11,6 @@ KNOB(CONSUMERS, 1)
 KNOB(SPLITS, 1)
 KNOB(SWAPPED, 0)     // puts M on wgmma's fine-grained side; see matmul/tile.cuh
 KNOB(RING_KIB, 108)  // at most this, and the next launch can wait on the same SM
-KNOB(EARLY, 1)
 constexpr int CLUSTER_M = 1, CLUSTER_N = 1;  // its cluster shares sums, not loads
 
 #include "matmul/epilogue.cuh"
@@ -71,34 +70,38 @@ __forceinline__ void finish(const Shared& shared, const Epilogue& epilogue, int 
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-    skinny(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
-           const __grid_constant__ TensorMap up, const __grid_constant__ Epilogue epilogue,
-           int steps) {
+    skinny(OPERAND_MAPS, const __grid_constant__ Epilogue epilogue, int steps,
+           const Overlap overlap) {
   Shared& shared = ptx::dynamic_shared<Shared>();
-  const Maps maps{a, b, up};
   const unsigned tile = blockIdx.x / SPLITS, tiles_down = ceil_div(epilogue.m, TILE_M);
-  const int row = tile % tiles_down * TILE_M, col = tile / tiles_down * TILE_N;
+  const Place place{int(tile % tiles_down), int(tile / tiles_down)};
+  const int row = place.row * TILE_M, col = place.col * TILE_N;
   const int rank = blockIdx.x % SPLITS, warp = ptx::warp();
   const int k_begin = steps * rank / SPLITS, k_end = steps * (rank + 1) / SPLITS;
+  const Sources sources({{a, a_edge}, {b, b_edge}, {up, up_edge}}, row, col, epilogue.m,
+                        epilogue.n);
 
   if (warp == 0) shared.barriers.init();
-  if (warp == CONSUMER_WARPS && ptx::elect_one()) maps.prefetch();
+  if (warp == CONSUMER_WARPS && ptx::elect_one())
+    prefetch(sources, k_begin, smaller(k_begin + overlap.prefetch_steps, k_end), place, tiles_down,
+             ceil_div(epilogue.n, TILE_N));
   __syncthreads();
-  if (EARLY == 1) ptx::griddepcontrol_launch_dependents();
   ptx::griddepcontrol_wait();
-  if (EARLY == 2) ptx::griddepcontrol_launch_dependents();
 
   if (warp == CONSUMER_WARPS) {
     if (ptx::elect_one())
-      Producer<SLOTS>{shared.slots, shared.barriers}.load(maps, row, col, k_begin, k_end);
+      Producer<SLOTS>{shared.slots, shared.barriers}.load(sources, k_begin, k_end);
   } else {
     Consumer<SLOTS> consumer{shared.slots, shared.barriers, warp_row(warp, 0) / 64 * 64};
     Sums sums;
     consumer.step(sums, true);
 #pragma unroll 1
-    for (int step = k_begin + 1; step < k_end; ++step) consumer.step(sums, false);
+    for (int step = k_begin + 1; step < k_end; ++step) {
+      if (step >= k_end - overlap.lead_steps) ptx::griddepcontrol_launch_dependents();
+      consumer.step(sums, false);
+    }
     consumer.finish(sums);
-    if (EARLY == 0) ptx::griddepcontrol_launch_dependents();
+    ptx::griddepcontrol_launch_dependents();
     ptx::bar_sync<1,
                   32 * CONSUMER_WARPS>();  // the sums overwrite the ring, which all must have read
     write_sums<SUM_PITCH>(shared.sums, sums, warp, TILE_M);

@@ -1,5 +1,5 @@
 from harness.spec import DeviceSpec, Kernel, Launch, Problem, Unsupported, ceil_div
-from harness.spec.matmul_arguments import epilogue_argument, operand_maps
+from harness.spec.matmul_arguments import epilogue_argument, operand_maps, overlap_argument
 
 NEEDS_HOPPER = True
 
@@ -9,8 +9,9 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
     steps = ceil_div(problem.k, kernel.BLOCK_K)
     if steps < kernel.SPLITS:
         raise Unsupported(f"K = {problem.k} is too short to split {kernel.SPLITS} ways")
-    args = (*operand_maps(problem, kernel), epilogue_argument(problem), steps)
     blocks = tiles * kernel.SPLITS
+    overlap = overlap_argument(problem, kernel, blocks, kernel.SPLITS)
+    args = (*operand_maps(problem, kernel), epilogue_argument(problem), steps, overlap)
     return [
         Launch("skinny", blocks, kernel.THREADS, args, kernel.SHARED_BYTES, kernel.SPLITS, True)
     ]

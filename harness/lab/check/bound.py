@@ -76,7 +76,8 @@ def _accumulator_error(problem: Problem, inputs: Inputs) -> float:
 
 def _epilogue_error(problem: Problem, inputs: Inputs) -> float:
     if problem.activation in ("gelu", "silu") or problem.up:
-        return 16 * _FP32_ULP  # the hardware's exponential and reciprocal
+        # The hardware's tanh, which cuBLASLt's GELU uses too; or its exponential and reciprocal.
+        return (64 if problem.op == "gemm" else 16) * _FP32_ULP
     quarters = all((4 * factor) % 1 == 0 for factor in (problem.alpha, problem.beta))
     if problem.op != "gemm" or (inputs.integers and quarters):
         return 0

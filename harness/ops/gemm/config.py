@@ -10,7 +10,7 @@ from harness.spec.arithmetic import ceil_div
 from harness.spec.division import SCHEDULES
 from harness.spec.problem import Problem
 
-SHARED_RING_KIB, WHOLE_RING_KIB = 108, 224  # two launches to an SM, or one
+SHARED_RING_KIB, WHOLE_RING_KIB = 108, 226  # two launches to an SM, or one
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Config:
 
 
 _KNOBS = {
-    "persistent": ("cluster_m", "cluster_n", "schedule"),
+    "persistent": ("cluster_m", "cluster_n", "schedule", "ring_kib"),
     "skinny": ("splits", "swapped", "ring_kib"),
 }
 
@@ -87,7 +87,11 @@ def _every_config() -> Iterator[Config]:
     for (rows, consumers), width in product([(64, 1), (128, 2), (192, 3), (256, 2)], widths[3:]):
         for cluster, schedule in product([(1, 1), (2, 1), (1, 2)], range(len(SCHEDULES))):
             yield Config("persistent", rows, width, consumers, *cluster, schedule)
-    sides = [(8, 0), (16, 0), (32, 0), (64, 0), (128, 0), (192, 0), (64, 1), (128, 1)]
+            if rows == 64 and width <= 128:
+                yield Config(
+                    "persistent", rows, width, 1, *cluster, schedule, ring_kib=SHARED_RING_KIB
+                )
+    sides = [(16, 0), (32, 0), (64, 0), (128, 0), (192, 0), (64, 1), (128, 1)]
     for (rows, swapped), width, splits in product(sides, widths, (1, 2, 3, 4, 6, 8)):
         for ring in (SHARED_RING_KIB, WHOLE_RING_KIB):
             consumers = ceil_div(rows, 64)
@@ -109,7 +113,7 @@ def _compiles(config: Config, traits: Traits) -> bool:
     wgmmas = ceil_div(config.block_m, 64 * config.consumers)
     registers = (wgmmas + traits.promotes) * config.block_n // 2
     if config.kernel == "persistent":
-        return registers <= {1: 192, 2: 200, 3: 112}[config.consumers]
+        return registers <= {1: 192, 2: 200, 3: 100}[config.consumers]
     slot_kib = (config.block_m + config.block_n) / 8
     return (
         registers <= {1: 192, 2: 128, 3: 80}[config.consumers] and 4 * slot_kib <= config.ring_kib

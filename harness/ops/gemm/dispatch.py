@@ -10,6 +10,7 @@ from harness.ops.gemm.config import Config
 from harness.ops.gemm.cost import best_config
 from harness.ops.gemm.custom import after_repacking, custom_steps, repacked_inputs, why_not_custom
 from harness.ops.gemm.environment import environment_of, user_table
+from harness.ops.gemm.reuse import built_or
 from harness.ops.gemm.rules import untuned_preference
 from harness.ops.tuning_table import Tuned, default_path
 from harness.spec.device import DeviceSpec
@@ -40,7 +41,9 @@ def stored_algorithm(tuned: Tuned | None) -> Algorithm | None:
     return Algorithm(bytes.fromhex(tuned.algorithm), tuned.algorithm_workspace_bytes, waves=0)
 
 
-def choose(problem: Problem, device: DeviceSpec, backend: str, tuned: Tuned | None) -> Choice:
+def choose(
+    problem: Problem, device: DeviceSpec, backend: str, tuned: Tuned | None, reuse: bool = False
+) -> Choice:
     """Needs no GPU."""
     if problem.d.size == 0:
         return Choice("custom", "the output is empty")
@@ -61,7 +64,9 @@ def choose(problem: Problem, device: DeviceSpec, backend: str, tuned: Tuned | No
         return Choice(backend, reason, algorithm=stored_algorithm(tuned))
     if tuned and (config := Config.from_stored(tuned.config)):
         return Choice(backend, f"{reason}; a tuned configuration", config)
-    config = best_config(after_repacking(problem), device)[1]
+    config = best_config(aligned := after_repacking(problem), device)
+    if reuse:
+        config = built_or(config, aligned, device)
     return Choice(backend, f"{reason}; the cost model's configuration", config)
 
 
@@ -75,7 +80,7 @@ def custom_route(problem: Problem, choice: Choice) -> Route:
 
 
 def prepare(problem: Problem, backend: str, device: Device) -> tuple[Route, Runnable]:
-    choice = choose(problem, device.spec, backend, tuned_for(problem, device.spec))
+    choice = choose(problem, device.spec, backend, tuned_for(problem, device.spec), reuse=True)
     if choice.backend == "cublas":
         (offer,) = vendor.offers(problem, device, algorithm=choice.algorithm)
         reason = "; ".join(filter(None, [choice.reason, offer.route.reason]))

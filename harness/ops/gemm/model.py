@@ -1,0 +1,174 @@
+"""Predicts the time of many configurations on one problem at once, from its sizes alone.
+
+The main loop takes about the longest of: the busiest block's steps, the traffic through DRAM, the
+traffic through L2, and the energy at the power limit. Launch, stores and reductions come on top.
+"""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from harness.ops.gemm.config import SHARED_RING_KIB, Config
+from harness.ops.gemm.constants import FITTED, Constants
+from harness.spec.device import DeviceSpec
+from harness.spec.division import SHORTEST_SHARE, SPLIT_K, STREAM_K
+from harness.spec.problem import Problem
+
+Column = Any  # a NumPy array, with one value for each configuration
+
+
+class Columns:
+    """Each field of `Config`, as a column."""
+
+    def __init__(self, configs: Sequence[Config]) -> None:
+        self.configs = configs
+        self.skinny = np.array([config.kernel == "skinny" for config in configs])
+        for field in fields(Config)[1:]:
+            setattr(self, field.name, np.array([getattr(c, field.name) for c in configs], float))
+
+    def __getattr__(self, name: str) -> Column:
+        raise AttributeError(name)
+
+
+class Work(NamedTuple):
+    """How a problem falls on the GPU. It follows `divide` in harness/spec/division.py."""
+
+    tile_m: Column
+    tile_n: Column
+    steps: float
+    tiles: Column  # a cluster's tile counts as one
+    workers: Column
+    cut: Column
+    share: Column
+    rounds: Column  # of whole tiles
+    is_sensible: Column
+
+    @property
+    def waves(self) -> Column:
+        return self.tiles / self.workers
+
+
+def work_of(problem: Problem, of: Columns, device: DeviceSpec) -> Work:
+    tile_m = np.where(of.swapped, of.block_n, of.block_m)
+    tile_n = np.where(of.swapped, of.block_m, of.block_n)
+    down, across = np.ceil(problem.m / tile_m), np.ceil(_weights(problem) / tile_n)
+    tiles = np.ceil(down / of.cluster_m) * np.ceil(across / of.cluster_n)
+    steps = float(np.ceil(problem.k * problem.dtype.size / 128))
+    cluster = (of.cluster_m * of.cluster_n * of.splits).astype(int)
+    workers = np.maximum(np.array(device.resident_clusters), 1)[cluster - 1]
+    cut = np.where(of.schedule > 0, tiles % workers, 0)
+    split_share = np.ceil(steps / (workers // np.maximum(cut, 1)))
+    share = np.where(of.schedule == SPLIT_K, split_share, np.ceil(cut * steps / workers))
+    share = np.maximum(share, SHORTEST_SHARE) * (cut > 0)
+    is_sensible = (of.splits <= steps) & ((of.schedule == 0) | ((cut > 0) & (share < steps)))
+    rounds = np.ceil((tiles - cut) / workers)
+    return Work(tile_m, tile_n, steps, tiles, workers, cut, share, rounds, is_sensible)
+
+
+def microseconds(
+    problem: Problem, of: Columns, device: DeviceSpec, c: Constants = FITTED
+) -> Column:
+    """Infinite for a configuration that makes no sense on this problem."""
+    work = work_of(problem, of, device)
+    total = _main_loop(problem, of, work, c) + _overheads(problem, of, work, c)
+    return np.where(work.is_sensible, total, np.inf)
+
+
+def _main_loop(problem: Problem, of: Columns, work: Work, c: Constants) -> Column:
+    m, n, steps = problem.m, _weights(problem), work.steps
+    a_room, a_lines, a_l2 = _lines(problem.a, work.tile_m, c)
+    b_room, b_lines, b_l2 = _lines(problem.b, work.tile_n, c)
+    wgmmas = np.ceil(of.block_m / 64)
+    multiply = wgmmas * np.maximum(c.wgmma_column * of.block_n, c.wgmma_read * (64 + of.block_n))
+    if problem.dtype.size == 1 and not problem.fast_accum:  # a lone consumer waits for its own adds
+        multiply = multiply * np.where(of.consumers == 1, 1.8, 1.1)
+    ring = of.ring_kib - np.where(of.skinny, 0, 9 * of.consumers)
+    slots = np.minimum(8 * ring // (a_room + b_room), np.where(of.skinny, 32, 12))
+    loading = c.line_into_sm * (a_lines + b_lines)
+    step = _longest(
+        12, multiply, loading, c.load_latency / np.maximum(slots - 1, 0.5), c.shortest_step
+    )
+    # With half a ring, a second wave need not wait for the first: it shares the SMs.
+    crowded = (of.ring_kib == SHARED_RING_KIB) & of.skinny & (work.rounds == 2)
+    rounds = np.where(crowded, 1 + c.crowding + (1 - c.crowding) * (work.waves - 1), work.rounds)
+    path = (rounds * np.ceil(steps / of.splits) + work.share) * step
+
+    down, across = np.ceil(m / work.tile_m), np.ceil(n / work.tile_n)
+    gigabytes = steps * 128e-9  # of one row, over all of K
+    l2 = gigabytes * (
+        a_l2 * m * np.ceil(across / of.cluster_n) + b_l2 * n * np.ceil(down / of.cluster_m)
+    )
+    dram = _dram_gigabytes(problem, of, work, gigabytes, c)
+    energy = (
+        c.energy_multiply * down * across * wgmmas * 64 * of.block_n * steps * 128e-12
+        + c.energy_shared * down * across * wgmmas * (64 + of.block_n) * gigabytes
+        + c.energy_l2 * l2
+        + c.energy_dram * dram
+    )
+    return _longest(8, path, c.dram * dram, c.l2 * l2, energy)
+
+
+def _lines(matrix: Any, tile: Column, c: Constants) -> tuple[Column, Column, float]:
+    """Of one operand: the lines of a slot, their cost to the SM, and each one's cost to L2."""
+    room = np.ceil(tile / 64) * 64 if matrix.is_column_major else tile
+    lines = (
+        room * c.column_major_line if matrix.is_column_major else np.minimum(tile, matrix.rows * 2)
+    )
+    straddles = {16: 1.0, 32: 0.75, 64: 0.5}.get(matrix.alignment, 0)
+    l2 = (1 + (c.straddling_l2 - 1) * straddles) * room / tile
+    return room, lines * (1 + (c.straddling_sm - 1) * straddles), l2
+
+
+def _dram_gigabytes(
+    problem: Problem, of: Columns, work: Work, gigabytes: float, c: Constants
+) -> Column:
+    m, n = problem.m, _weights(problem)
+    height, width = of.cluster_m * work.tile_m, of.cluster_n * work.tile_n
+    # A wave covers a patch of the output, as square as it can be.
+    area = work.workers * height * width
+    short_side = np.minimum(min(m, n), np.sqrt(area))
+    each_wave = short_side + np.minimum(area / short_side, max(m, n))
+    missed = max(0.0, 1 - c.l2_megabytes / (1e3 * gigabytes * min(m, n) + 1e-9))
+    again = np.maximum(work.waves * each_wave - (m + n), 0) * missed
+    streamed = c.stream_k_l2 * (of.schedule == STREAM_K) * work.cut * (height + width)
+    written = max(0.0, problem.d.size * problem.d.dtype.size / 1e9 - c.l2_megabytes / 4e3)
+    return gigabytes * (m + n + again + streamed) + written
+
+
+def _overheads(problem: Problem, of: Columns, work: Work, c: Constants) -> Column:
+    sharers, is_cut = of.cluster_m * of.cluster_n, work.cut > 0
+    outputs = np.minimum(work.tile_m, problem.m) * work.tile_n / 1e6
+    sums = of.block_m * of.block_n / 128 / of.consumers  # registers
+    costly = problem.activation in ("gelu", "silu") or problem.c or problem.up
+    spare = np.where(of.consumers == 3, 112, 192) - sums
+    unhidden = 1 - np.clip(spare / (sums if costly else sums / 2), 0, 1)
+    between = c.between_tiles + c.unhidden_store * (3 if costly else 1) * outputs * unhidden
+    persistent = work.rounds * between + c.last_store * outputs
+    skinny = (
+        (work.rounds - 1) * c.skinny_restart
+        + work.rounds * c.skinny_store * outputs
+        + c.cluster_sum * (of.splits > 1)
+    )
+    parts = np.where(
+        of.schedule == SPLIT_K,
+        work.cut * np.ceil(work.steps / np.maximum(work.share, 1)),
+        np.minimum(work.workers, work.cut * work.steps / np.maximum(work.share, 1)) + work.cut,
+    )
+    return (
+        c.launch
+        + c.cluster_launch * (sharers > 1)
+        - c.shared_sm_saving * (of.ring_kib == SHARED_RING_KIB)
+        + np.where(of.skinny, skinny, persistent)
+        + is_cut * (c.reduce_launch + c.part_megabyte * parts * sharers * 4 * outputs)
+    )
+
+
+def _weights(problem: Problem) -> int:
+    return problem.n * (2 if problem.up else 1)
+
+
+def _longest(sharpness: int, *limits: Column) -> Column:
+    """A little more than the largest where several are close, since they never overlap fully."""
+    return sum(limit**sharpness for limit in limits) ** (1 / sharpness)
