@@ -84,7 +84,7 @@ def fit(timed: list[Timed]) -> Constants:
             found.append(error - 0.6 * error.mean())
         return np.concatenate(found)
 
-    solution = least_squares(errors, start, loss="soft_l1", f_scale=0.02, max_nfev=25)
+    solution = least_squares(errors, start, loss="soft_l1", f_scale=0.03, max_nfev=15)
     constants = Constants(*(float(f"{value:.3g}") for value in np.exp(solution.x)))
     picks = [t[np.argmin(microseconds(p, c, H100, constants))] / t.min() for p, c, t in cases]
     print(

@@ -7,7 +7,8 @@ from harness.spec.operands import BIAS, SCALE_A, SCALE_B, UP, A, B, C, D, Operan
 from harness.spec.problem import Problem
 from harness.spec.tensor_map import TensorMap
 
-_PREFETCH_BYTES, _LEAD_BYTES = 5e6, 3e6  # DRAM delivers about 3e6 in a microsecond
+# About what DRAM delivers while a launch waits: for a GEMM to end, or for its reduction too.
+_PREFETCH_BYTES, _PREFETCH_BEHIND_A_REDUCTION = 2e6, 8e6
 
 
 def operand_maps(problem: Problem, kernel: Kernel) -> list[TensorMap | None]:
@@ -30,11 +31,15 @@ def operand_maps(problem: Problem, kernel: Kernel) -> list[TensorMap | None]:
     return maps
 
 
-def overlap_argument(problem: Problem, kernel: Kernel, blocks: int, splits: int) -> tuple[int, int]:
-    """Mirrors `Overlap` in matmul/pipeline.cuh."""
+def prefetch_steps(
+    problem: Problem, kernel: Kernel, blocks: int, splits: int, behind_a_reduction: bool = False
+) -> int:
+    """How much of K to fetch into L2 early. Too much delays the loads that it was meant to help."""
     rows = splits * (problem.m + problem.n * (2 if problem.up else 1))
     bytes_a_step = 128 * min(rows, blocks * (kernel.BLOCK_M + kernel.BLOCK_N))
-    return round(_PREFETCH_BYTES / bytes_a_step), round(_LEAD_BYTES / bytes_a_step)
+    return round(
+        (_PREFETCH_BEHIND_A_REDUCTION if behind_a_reduction else _PREFETCH_BYTES) / bytes_a_step
+    )
 
 
 def epilogue_argument(problem: Problem) -> tuple[object, ...]:

@@ -169,7 +169,8 @@ class Problem:
     def output_access(self) -> str:
         if not self.d.is_row_major:
             return "strided"
-        whole_vectors = self.d.alignment >= 16 and self.d.cols * self.d.dtype.size % 16 == 0
+        row_bytes = self.d.cols * self.d.dtype.size  # a kernel counts them in an int
+        whole_vectors = self.d.alignment >= 16 and row_bytes % 16 == 0 and row_bytes < MAX_EXTENT
         return "vectors" if whole_vectors else "rows"
 
     def require_plain(self, epilogue: bool = False) -> None:

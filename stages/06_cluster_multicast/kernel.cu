@@ -1,5 +1,5 @@
-// Stage 06: a cluster of blocks, one above the other, needs the same tile of B. Each block loads its
-// share, and TMA multicast delivers it to all of them, so B crosses L2 once for the cluster.
+// Stage 06: a cluster of blocks, one beside the other, needs the same tile of A. Each block loads
+// its share, and TMA multicast delivers it to all of them, so A crosses L2 once for the cluster.
 #include "gemm/piece.cuh"
 #include "gemm/ring.cuh"
 #include "problem.cuh"
@@ -14,10 +14,10 @@ KNOB(CONSUMER_REGISTERS, 240)
 constexpr int CONSUMER_WARPS = 8;     // two warpgroups
 EXPORT(BLOCK_M, 16 * CONSUMER_WARPS)  // a warpgroup's wgmma has 64 rows
 EXPORT(BLOCK_K, 64)                   // one row of a tile is the swizzle's 128 bytes
-EXPORT(B_SHARE, BLOCK_N / CLUSTER)    // the rows of B's tile that one block loads
+EXPORT(A_SHARE, BLOCK_M / CLUSTER)    // the rows of A's tile that one block loads
 EXPORT(THREADS, 32 * CONSUMER_WARPS + 128)
 static_assert(PRODUCER_REGISTERS + 2 * CONSUMER_REGISTERS <= 504, "setmaxnreg would wait forever");
-static_assert(BLOCK_N % (8 * CLUSTER) == 0, "a share of B is whole swizzle patterns of 8 rows");
+static_assert(BLOCK_M % (8 * CLUSTER) == 0, "a share of A is whole swizzle patterns of 8 rows");
 static_assert(SLOTS >= 2, "a slot is released only after the next one is in use");
 
 struct alignas(1024) Slot {
@@ -34,15 +34,15 @@ static_assert(sizeof(Shared) <= 227 * 1024, "the ring does not fit: lower SLOTS 
 
 __forceinline__ void produce(Shared& shared, const TensorMap& a, const TensorMap& b, int row,
                              int col, int steps) {
-  const int share = ptx::cluster_rank() * B_SHARE;
+  const int share = ptx::cluster_rank() * A_SHARE;
   RingPosition<SLOTS> at;
   for (int step = 0; step < steps; ++step, at.advance()) {
     Slot& slot = shared.slots[at.slot];
     shared.empty[at.slot].wait(at.parity ^ 1);            // passes at once on the first lap
     shared.full[at.slot].arrive_expect_tx(sizeof(Slot));  // the peers' shares land here too
-    ptx::tma_load(slot.a, a, step * BLOCK_K, row, shared.full[at.slot]);
-    ptx::tma_load_multicast(slot.b[share], b, step * BLOCK_K, col + share, shared.full[at.slot],
+    ptx::tma_load_multicast(slot.a[share], a, step * BLOCK_K, row + share, shared.full[at.slot],
                             (1 << CLUSTER) - 1);
+    ptx::tma_load(slot.b, b, step * BLOCK_K, col, shared.full[at.slot]);
   }
   // A block must not exit while a peer can still signal it, so wait for every slot's last release.
   for (int slot = 0; slot < SLOTS; ++slot, at.advance()) shared.empty[at.slot].wait(at.parity ^ 1);
@@ -88,9 +88,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, Output* d, int m,
          int n, int k, int64_t d_pitch) {
   Shared& shared = ptx::dynamic_shared<Shared>();
-  // A block below the last row of tiles still takes part: it loads zeros and stores nothing.
-  const int tiles_down = ceil_div(m, CLUSTER * BLOCK_M) * CLUSTER, steps = ceil_div(k, BLOCK_K);
-  const int row = blockIdx.x % tiles_down * BLOCK_M, col = blockIdx.x / tiles_down * BLOCK_N;
+  // A block beyond the last column of tiles still takes part: it loads zeros and stores nothing.
+  const int tiles_down = ceil_div(m, BLOCK_M), steps = ceil_div(k, BLOCK_K);
+  const int cluster = blockIdx.x / CLUSTER, row = cluster % tiles_down * BLOCK_M;
+  const int col = (cluster / tiles_down * CLUSTER + ptx::cluster_rank()) * BLOCK_N;
   const int warp = ptx::warp();
 
   if (threadIdx.x == 0) {

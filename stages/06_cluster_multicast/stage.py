@@ -5,10 +5,10 @@ NEEDS_HOPPER = True
 
 def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
     problem.require_plain()
-    cluster_rows = kernel.CLUSTER * kernel.BLOCK_M
-    tiles = ceil_div(problem.m, cluster_rows) * ceil_div(problem.n, kernel.BLOCK_N)
-    a = TensorMap(A, box=(kernel.BLOCK_M, kernel.BLOCK_K), swizzle=128)
-    b = TensorMap(B, box=(kernel.B_SHARE, kernel.BLOCK_K), swizzle=128)
+    cluster_cols = kernel.CLUSTER * kernel.BLOCK_N
+    tiles = ceil_div(problem.m, kernel.BLOCK_M) * ceil_div(problem.n, cluster_cols)
+    a = TensorMap(A, box=(kernel.A_SHARE, kernel.BLOCK_K), swizzle=128)
+    b = TensorMap(B, box=(kernel.BLOCK_N, kernel.BLOCK_K), swizzle=128)
     args = (a, b, D, problem.m, problem.n, problem.k, problem.d.pitch)
     return [
         Launch(

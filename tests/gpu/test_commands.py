@@ -112,7 +112,7 @@ def test_run_refuses_with_the_reason(size, message):
 @pytest.mark.skipif(not find_tool("ncu"), reason="needs ncu")
 @pytest.mark.exclusive
 def test_profile_shows_that_multicast_saves_l2_reads(tmp_path):
-    done = harness("profile", "stage", "05", "06", "--size", 2048, "--out", tmp_path)
+    done = harness("profile", "stage", "05", "06", "--size", 8192, "--out", tmp_path)
     assert done.returncode == 0, done.stderr
     alone, paired = (Profile.load(path) for path in sorted(tmp_path.glob("*.json")))
     assert paired.ours.l2_read_bytes < alone.ours.l2_read_bytes

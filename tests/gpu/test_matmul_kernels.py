@@ -28,7 +28,7 @@ def faults_on(device, fault_of):
 
         runs = zip(problems, in_parallel(run_of, problems), strict=True)
         found = ((p, run if isinstance(run, Exception) else fault_of(run, p)) for p, run in runs)
-        return {problem.key: fault for problem, fault in found if fault}
+        return "\n".join(f"{problem.key}: {fault}" for problem, fault in found if fault)
 
     return faults
 
@@ -50,18 +50,20 @@ def test_random_problems_on_random_configurations(batch, device, fault_of):
             else fault_of(Launcher(steps, device), problem)
         )
     }
-    assert faults == {}
+    assert not faults, str(faults)
 
 
 @pytest.mark.parametrize("batch", range(4))
 def test_random_problems_on_cublas(batch, faults_on):
     problems = [random_problem(seed) for seed in range(1000 + 25 * batch, 1025 + 25 * batch)]
-    assert faults_on("cublas", problems) == {}
+    assert not (faults := faults_on("cublas", problems)), faults
 
 
 @both_backends
 def test_awkward_shapes(backend, faults_on):
-    assert faults_on(backend, [Problem.gemm(*shape, "bf16") for shape in AWKWARD_SHAPES]) == {}
+    assert not (
+        faults := faults_on(backend, [Problem.gemm(*shape, "bf16") for shape in AWKWARD_SHAPES])
+    ), faults
 
 
 @both_backends
@@ -76,7 +78,7 @@ def test_layouts_pitches_and_offsets(backend, faults_on):
     problems.append(with_layouts(Problem.gemm(8, 50257, 768), d={"pitch": 50304}))
     biased = Problem.dense("gemm", (200, 264, 72), "fp16", "bias")
     problems += [with_layouts(biased, **{x: {"shift": 1}}) for x in ("a", "b", "d", "bias")]
-    assert faults_on(backend, problems) == {}
+    assert not (faults := faults_on(backend, problems)), faults
 
 
 @both_backends
@@ -84,19 +86,19 @@ def test_nothing_to_multiply(backend, faults_on):
     biased = Problem.dense("gemm", (33, 70, 0), "bf16", "bias_gelu")
     problems = [Problem.gemm(0, 8, 8), Problem.gemm(8, 0, 8), Problem.gemm(33, 70, 0), biased]
     problems.append(replace(biased, c=biased.d, beta=0.5))
-    assert faults_on(backend, problems) == {}
+    assert not (faults := faults_on(backend, problems)), faults
 
 
 def test_fp32_goes_to_cublas_in_full_precision(faults_on):
     problems = [Problem.dense("gemm", (70, 130, 333), "fp32", e) for e in ("none", "bias_silu")]
-    assert faults_on("auto", problems) == {}
+    assert not (faults := faults_on("auto", problems)), faults
 
 
 def test_the_unfused_route_works_in_bands(device, faults_on):
     problem = Problem.dense("gemm", (2100, 8191, 64), "fp16", "bias_silu")
     problem = replace(problem, c=problem.d, beta=0.5, scale_a=Matrix.dense(1, 2100, FP32))
     gated = Problem.dense("gemm", (1100, 8192, 64), "bf16", "gated_silu")
-    assert faults_on("cublas", [problem, gated]) == {}
+    assert not (faults := faults_on("cublas", [problem, gated])), faults
     assert prepare(problem, "cublas", device)[1].workspace_bytes <= 64 << 20
 
 

@@ -50,6 +50,15 @@ struct alignas(1024) Piece {
       ptx::stmatrix_x4(&chunk(lane % 16, 2 * i + lane / 16), &packed.pairs[4 * i]);
   }
 
+  // 32 columns of fp32, which take the room of 64.
+  __forceinline__ void fill_with_floats(const float* sums) {
+    const int lane = ptx::lane();
+#pragma unroll
+    for (int i = 0; i < 16; i += 2)
+      ((float2*)&chunk(i % 4 * 4 + lane / 4, i / 4 * 2 + lane % 4 / 2))[lane % 2] = {sums[i],
+                                                                                     sums[i + 1]};
+  }
+
   // Copies the first `cols` columns to (row, col) of `d`, clipped to its edges, at any alignment.
   __forceinline__ void copy_to(const Rows<T>& d, int row, int col, int cols = PIECE_COLS) {
     if (smaller(cols, d.cols - col) % 8 == 0 && d.is_aligned(16))

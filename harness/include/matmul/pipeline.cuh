@@ -28,16 +28,9 @@ struct Barriers {
   }
 };
 
-// How one launch overlaps the next. Mirrors `overlap_argument` in spec/matmul_arguments.py.
+// Between two launches DRAM would idle, so a launch fetches its first steps into L2 while it waits
+// for the one before. This is safe even if they are still being written: L2 is where writes go.
 //
-// Between two launches DRAM would idle for about 2 us. So a launch lets the next one start just
-// before it ends, and that one fetches its first steps into L2 while it waits. This is safe even if
-// they are still being written, because L2 is where the writes go.
-struct Overlap {
-  alignas(8) int prefetch_steps;
-  alignas(8) int lead_steps;  // before the last, at which the next launch may start
-};
-
 // Tiles in one row need the same A, so they take turns to fetch it; likewise a column and B.
 __forceinline__ void prefetch(const Sources& sources, int first_step, int end_step, Place place,
                               int tiles_down, int tiles_across) {
@@ -136,22 +129,3 @@ struct Consumer {
     }
   }
 };
-
-// Writes a warp's sums to a tile in memory that has a row for each row of A, PITCH floats apart.
-template <int PITCH>
-__forceinline__ void write_sums(float* tile, const Sums& sums, int warp, int rows) {
-  const int lane = ptx::lane();
-#pragma unroll
-  for (int i = 0; i < WGMMAS; ++i) {
-#pragma unroll
-    for (int j = 0; j < BLOCK_N / 2; j += 2) {
-      const int left = warp_row(warp, i) + j % 4 * 4 + lane / 4, right = j / 4 * 8 + lane % 4 * 2;
-      if constexpr (SWAPPED) {
-        tile[right * PITCH + left] = sums[i][j];
-        tile[(right + 1) * PITCH + left] = sums[i][j + 1];
-      } else if (left < rows) {
-        *(float2*)&tile[left * PITCH + right] = {sums[i][j], sums[i][j + 1]};
-      }
-    }
-  }
-}

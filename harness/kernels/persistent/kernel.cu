@@ -15,17 +15,19 @@ constexpr bool SWAPPED = false;
 #include "matmul/schedule/split_k.cuh"
 #include "matmul/schedule/stream_k.cuh"
 #include "ptx/griddepcontrol.cuh"
+#include "parts.cuh"
 #include "tile_store.cuh"
 
 using Scheduler = Either<SCHEDULE == 0, DataParallel, Either<SCHEDULE == 1, SplitK, StreamK>>;
 
-constexpr int PRODUCER_REGISTERS = CONSUMERS == 2 ? 24 : 32;
-constexpr int CONSUMER_REGISTERS = CONSUMERS == 2 ? 240 : 160;
+constexpr bool SHIFTS_REGISTERS = CONSUMERS > 1 && !LEAN;
+constexpr int PRODUCER_REGISTERS = CONSUMERS == 3 ? 32 : SCHEDULE == 2 || GATED ? 40 : 24;
+constexpr int CONSUMER_REGISTERS = CONSUMERS == 3 ? 160 : (504 - PRODUCER_REGISTERS) / 2;
 static_assert(CONSUMERS <= 3 && WGMMAS <= 2 &&
                   SUM_REGISTERS <= CONSUMER_REGISTERS - 32 + (CONSUMERS == 1) * 64,
               "the sums do not fit in the registers: use a smaller tile");
 static_assert(BLOCK_M >= 64, "every row of a wgmma is stored: use the skinny kernel");
-EXPORT(THREADS, 32 * CONSUMER_WARPS + 128)
+EXPORT(THREADS, 32 * CONSUMER_WARPS + (SHIFTS_REGISTERS ? 128 : 32))
 
 struct Staging {
   Piece<Narrow> pieces[CONSUMER_WARPS];
@@ -39,8 +41,7 @@ struct Shared {
 };
 EXPORT(SHARED_BYTES, sizeof(Shared))
 
-constexpr int PART_FLOATS = BLOCK_M * BLOCK_N;
-EXPORT(PART_BYTES, SHARERS * PART_FLOATS * sizeof(float))
+EXPORT(PART_BYTES, SHARERS * sizeof(Part))
 
 // A block beyond the last row or column of tiles still loads its share, but stores nothing.
 __forceinline__ Place corner_of(Place place, int rank) {
@@ -67,8 +68,8 @@ __forceinline__ void produce(Shared& shared, const Maps& maps, const Epilogue& e
   if (SHARERS > 1) producer.drain();
 }
 
-__forceinline__ void consume(Shared& shared, TileStore store, float* parts, int m,
-                             Scheduler scheduler, const TileGrid& grid, int lead_steps, int warp) {
+__forceinline__ void consume(Shared& shared, TileStore store, Part* parts, int m,
+                             Scheduler scheduler, const TileGrid& grid, int warp) {
   // On the last tile, the first consumer takes this many steps before the others do, and then
   // stores while they multiply. A ring's worth or more would deadlock.
   constexpr int HEAD_START = CONSUMERS > 1 && !PROMOTES ? smaller(SLOTS - 1, 4) : 0;
@@ -77,6 +78,7 @@ __forceinline__ void consume(Shared& shared, TileStore store, float* parts, int 
   Work next;
   bool more = scheduler.next(next);
   ptx::griddepcontrol_wait();
+  if (LEAN) ptx::griddepcontrol_launch_dependents();
   while (more) {
     const Work work = next;
     const int steps = work.k_end - work.k_begin;
@@ -93,7 +95,6 @@ __forceinline__ void consume(Shared& shared, TileStore store, float* parts, int 
 #pragma unroll 1
     for (int step = SLICES + 1; step < steps; ++step) {
       if (step == turn && warp >= 4) ptx::bar_sync<1, 32 * CONSUMER_WARPS>();
-      if (!more && step >= steps - lead_steps) ptx::griddepcontrol_launch_dependents();
       consumer.step(sums, false);
     }
     if (turn > SLICES && warp < 4) ptx::bar_arrive<1, 32 * CONSUMER_WARPS>();
@@ -104,8 +105,7 @@ __forceinline__ void consume(Shared& shared, TileStore store, float* parts, int 
     if (whole)
       store.store_first(sums);
     else
-      write_sums<BLOCK_N>(parts + (work.part * SHARERS + rank()) * PART_FLOATS, sums, warp,
-                          m - corner.row);
+      parts[work.part * SHARERS + rank()].write(sums, warp, m - corner.row);
     if (!more) {
       if (whole) store.store_rest(sums);
       break;
@@ -115,11 +115,11 @@ __forceinline__ void consume(Shared& shared, TileStore store, float* parts, int 
   store.drain();
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, RING_KIB > 108 ? 1 : 2)
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
     gemm(OPERAND_MAPS, const __grid_constant__ TensorMap d,
-         const __grid_constant__ Epilogue epilogue, float* parts,
+         const __grid_constant__ Epilogue epilogue, Part* parts,
          const __grid_constant__ Division division, const __grid_constant__ TileGrid grid,
-         const Overlap overlap) {
+         int prefetch_steps) {
   Shared& shared = ptx::dynamic_shared<Shared>();
   const Maps maps{{a, a_edge}, {b, b_edge}, {up, up_edge}};
   const Scheduler scheduler(division, blockIdx.x / SHARERS);
@@ -132,41 +132,38 @@ extern "C" __global__ void __launch_bounds__(THREADS, RING_KIB > 108 ? 1 : 2)
     __syncthreads();
 
   if (warp >= CONSUMER_WARPS) {
-    if constexpr (CONSUMERS > 1) ptx::setmaxnreg_dec<PRODUCER_REGISTERS>();
+    if constexpr (SHIFTS_REGISTERS) ptx::setmaxnreg_dec<PRODUCER_REGISTERS>();
     if (warp == CONSUMER_WARPS && ptx::elect_one())
-      produce(shared, maps, epilogue, scheduler, grid, overlap.prefetch_steps);
+      produce(shared, maps, epilogue, scheduler, grid, prefetch_steps);
   } else {
-    if constexpr (CONSUMERS > 1) ptx::setmaxnreg_inc<CONSUMER_REGISTERS>();
+    if constexpr (SHIFTS_REGISTERS) ptx::setmaxnreg_inc<CONSUMER_REGISTERS>();
     Staging& staging = shared.staging;
     const TileStore store(epilogue, d, staging.pieces[warp], staging.terms[warp], warp);
-    consume(shared, store, parts, epilogue.m, scheduler, grid, overlap.lead_steps, warp);
+    consume(shared, store, parts, epilogue.m, scheduler, grid, warp);
   }
 }
 
 // Adds up the parts of the cut tiles, always in the same order, and finishes them. Four outputs are
 // shared by 2^team_log2 threads, so that even a hundred parts take one round of loads.
-EXPORT(REDUCE_THREADS, 256)
+EXPORT(REDUCE_THREADS, 128)
 EXPORT(REDUCE_LOADS, 8)  // in flight, for each thread
+EXPORT(REDUCE_ITEMS, Part::ITEMS)
 
 extern "C" __global__ void __launch_bounds__(REDUCE_THREADS)
-    reduce(const __grid_constant__ Epilogue epilogue, const float* parts,
+    reduce(const __grid_constant__ Epilogue epilogue, const Part* parts,
            const __grid_constant__ Division division, const __grid_constant__ TileGrid grid,
            int team_log2) {
-  constexpr int WARPS_A_TILE = TILE_M * TILE_N / 4 / 32;
   const unsigned warp = (blockIdx.x * REDUCE_THREADS + threadIdx.x) / 32, teams = 32 >> team_log2;
-  const int tile = (warp >> team_log2) / WARPS_A_TILE, index = tile / SHARERS,
-            rank = tile % SHARERS;
-  const int member = ptx::lane() >> (5 - team_log2);
-  const int first =
-      4 * ((warp - (tile * WARPS_A_TILE << team_log2)) * teams + (ptx::lane() & (teams - 1)));
-  const int r = first / TILE_N, c = first % TILE_N;
-  ptx::griddepcontrol_launch_dependents();
-  if (division.whole + index >= division.tiles) return;
+  const unsigned number = warp * teams + (ptx::lane() & (teams - 1));
+  const int member = ptx::lane() >> (5 - team_log2), tile = number / Part::ITEMS;
+  const int index = tile / SHARERS, rank = tile % SHARERS;
+  const Part::Item item(number % Part::ITEMS);
   const Place corner = corner_of(grid.place(division.whole + index), rank);
   const Parts own = Scheduler::parts_of(division, index);
-  const float* part = parts + (own.first * SHARERS + rank) * PART_FLOATS + r * BLOCK_N + c;
-  const int stride = own.stride * SHARERS * PART_FLOATS;
-  const int count = corner.row + r < epilogue.m && corner.col + c < epilogue.n ? own.count : 0;
+  const Part* first = parts + own.first * SHARERS + rank;
+  const int count =
+      item.col < TILE_N && corner.row + item.row / 16 * 16 < epilogue.m ? own.count : 0;
+  ptx::griddepcontrol_launch_dependents();
   ptx::griddepcontrol_wait();
 
   float4 sums[WEIGHTS] = {};
@@ -177,7 +174,7 @@ extern "C" __global__ void __launch_bounds__(REDUCE_THREADS)
 #pragma unroll
       for (int j = 0; j < REDUCE_LOADS; ++j)
         if (const int at = i + (j << team_log2); at < count)
-          loaded[j] = *(const float4*)(part + at * stride + w * TILE_N);
+          loaded[j] = first[at * own.stride * SHARERS].read(item, w);
 #pragma unroll
       for (int j = 0; j < REDUCE_LOADS; ++j) sums[w] += loaded[j];
     }
@@ -185,6 +182,8 @@ extern "C" __global__ void __launch_bounds__(REDUCE_THREADS)
       const auto other = [&](float x) { return __shfl_xor_sync(~0u, x, distance); };
       sums[w] += float4{other(sums[w].x), other(sums[w].y), other(sums[w].z), other(sums[w].w)};
     }
+    sums[w] = Part::along_a_row(sums[w]);
   }
-  if (member == 0) epilogue.finish_four(corner.row + r, corner.col + c, sums[0], sums[WEIGHTS - 1]);
+  if (member == 0 && count > 0)
+    epilogue.finish_four(corner.row + item.row, corner.col + item.col, sums[0], sums[WEIGHTS - 1]);
 }

@@ -2,7 +2,7 @@ import math
 
 from harness.spec import D, DeviceSpec, Kernel, Launch, Problem, TensorMap, Workspace, ceil_div
 from harness.spec.division import divide, part_count
-from harness.spec.matmul_arguments import epilogue_argument, operand_maps, overlap_argument
+from harness.spec.matmul_arguments import epilogue_argument, operand_maps, prefetch_steps
 
 NEEDS_HOPPER = True
 
@@ -23,12 +23,12 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
     args: tuple[object, ...] = (*maps, d, epilogue, parts if division.cut else None, division, grid)
     blocks = division.workers * cluster
     splits = ceil_div(steps, division.share) if division.whole == 0 else 1
-    args += (overlap_argument(problem, kernel, blocks, splits),)
+    args += (prefetch_steps(problem, kernel, blocks, splits, bool(division.cut and kernel.LEAN)),)
     launches = [Launch("gemm", blocks, kernel.THREADS, args, kernel.SHARED_BYTES, cluster, True)]
     if division.cut:
         rounds = ceil_div(ceil_div(steps, division.share), kernel.REDUCE_LOADS)
         team_log2 = min(4, (rounds - 1).bit_length())
-        threads = (division.cut * cluster * kernel.TILE_M * kernel.TILE_N // 4) << team_log2
+        threads = (division.cut * cluster * kernel.REDUCE_ITEMS) << team_log2
         blocks, sums = (
             ceil_div(threads, kernel.REDUCE_THREADS),
             (epilogue, parts, division, grid, team_log2),

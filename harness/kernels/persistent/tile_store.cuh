@@ -10,19 +10,27 @@
 #include "matmul/schedule/grid.cuh"
 #include "static_for.cuh"
 
-// Otherwise straight from registers: four lanes' pairs of fp32 already make a whole sector.
-constexpr bool THROUGH_SHARED = sizeof(Output) == 2 && D_ACCESS != Access::strided;
-EXPORT(TMA_STORES, THROUGH_SHARED&& D_ACCESS == Access::vectors)
-constexpr bool HOLDS_RAW = ACTIVATION > Activation::relu || HAS_C || GATED || !THROUGH_SHARED;
+// A lean block leaves room on its SM for the next launch, or for the reduction, to wait there.
+EXPORT(LEAN, RING_KIB <= 108 || (SCHEDULE != 0 && CONSUMERS < 3 && SUM_REGISTERS <= 64))
+
+// An fp32 piece goes through shared memory in two halves, as if it were twice as many 16-bit columns.
+constexpr int HALVES = sizeof(Output) / 2;
+constexpr bool THROUGH_SHARED =
+    D_ACCESS == Access::vectors || (HALVES == 1 && D_ACCESS == Access::rows);
+EXPORT(TMA_STORES, HALVES == 1 && D_ACCESS == Access::vectors && !LEAN)
+constexpr bool HOLDS_RAW =
+    ACTIVATION > Activation::relu || HAS_C || GATED || !THROUGH_SHARED || HALVES == 2;
 constexpr int PIECES_ACROSS = ceil_div(TILE_N, PIECE_COLS), PIECES = WGMMAS * PIECES_ACROSS;
 constexpr int PIECE_SUMS = PIECE_COLS / 2;
-constexpr int SPARE_REGISTERS =
-    (CONSUMERS < 3 ? 192 : 112) - SUM_REGISTERS - (HAS_C || !THROUGH_SHARED ? 32 : 0);
+constexpr int SPARE_REGISTERS = (LEAN            ? 0
+                                 : CONSUMERS < 3 ? 192
+                                                 : 112) -
+                                SUM_REGISTERS - (HAS_C || !THROUGH_SHARED ? 32 : 0);
 constexpr int HELD = smaller(
     PIECES, larger(0, SPARE_REGISTERS) / (HOLDS_RAW ? WEIGHTS * PIECE_SUMS : PIECE_SUMS / 2));
 constexpr int SLICES_A_PIECE = HOLDS_RAW ? 2 : 1, SLICES = HELD * SLICES_A_PIECE;
 
-using Narrow = Either<THROUGH_SHARED, Output, fp16>;  // any 16-bit type, where no piece is used
+using Narrow = Either<HALVES == 1, Output, fp16>;
 
 // The factors and the bias of a warp's tile, as fp32, where the epilogue need not wait for them.
 struct Terms {
@@ -147,7 +155,13 @@ class TileStore {
 
   template <int P, bool HIDDEN>
   __forceinline__ void store(const Values& values) {
-    if constexpr (THROUGH_SHARED) {
+    if constexpr (THROUGH_SHARED && HALVES == 2) {
+      static_for<ceil_div(cols_of(P), 32)>([&](auto half) {
+        piece.fill_with_floats(&values.of[0][16 * half]);
+        piece.copy_vectors(output(), row + row_of(P), 2 * (col + col_of(P)) + 64 * half,
+                           smaller(64, 2 * cols_of(P) - 64 * half));
+      });
+    } else if constexpr (THROUGH_SHARED) {
       PackedPiece<Narrow> rounded;
       rounded.template pack<cols_of(P)>(values.of[0]);
       store_packed<P, HIDDEN>(rounded);
@@ -163,7 +177,7 @@ class TileStore {
   // buffer sooner, which counts when nothing else does.
   template <int P, bool HIDDEN>
   __forceinline__ void store_packed(const PackedPiece<Narrow>& rounded) {
-    const Rows<Narrow> d{(Narrow*)epilogue.d.data, epilogue.d.row_stride, epilogue.m, epilogue.n};
+    const Rows<Narrow> d = output();
     drain();
     piece.fill(rounded);
     if constexpr (TMA_STORES && HIDDEN && cols_of(P) == PIECE_COLS) {
@@ -178,6 +192,11 @@ class TileStore {
     } else {
       piece.copy_elements(d, row + row_of(P), col + col_of(P), cols_of(P));
     }
+  }
+
+  __forceinline__ Rows<Narrow> output() const {
+    return {(Narrow*)epilogue.d.data, HALVES * epilogue.d.row_stride, epilogue.m,
+            HALVES * epilogue.n};
   }
 
   const Epilogue& epilogue;

@@ -17,6 +17,7 @@ constexpr int CLUSTER_M = 1, CLUSTER_N = 1;  // its cluster shares sums, not loa
 #include "matmul/pipeline.cuh"
 #include "ptx/griddepcontrol.cuh"
 
+static_assert(WGMMAS == 1, "a consumer takes 64 rows");
 EXPORT(THREADS, 32 * CONSUMER_WARPS + 32)
 EXPORT(SLOTS, smaller<int>(32, RING_KIB * 1024 / sizeof(Slot)))
 // The padding spreads the eight rows that a warp writes at once over the banks.
@@ -35,11 +36,30 @@ struct Shared {
 EXPORT(SHARED_BYTES, sizeof(Shared))
 static_assert(sizeof(Shared) <= 227 * 1024, "the ring does not fit: lower RING_KIB");
 
-__forceinline__ float4 total(const float* own) {
-  if (SPLITS == 1) return *(const float4*)own;
-  float4 sum = ptx::load_from_block((const float4*)own, 0);
+// With a row for each row of A, whichever way round the tile was computed.
+__forceinline__ void write_sums(float* tile, const Sums& sums, int warp) {
+  const int lane = ptx::lane();
 #pragma unroll
-  for (int rank = 1; rank < SPLITS; ++rank) sum += ptx::load_from_block((const float4*)own, rank);
+  for (int j = 0; j < BLOCK_N / 2; j += 2) {
+    const int left = warp_row(warp, 0) + j % 4 * 4 + lane / 4, right = j / 4 * 8 + lane % 4 * 2;
+    if constexpr (SWAPPED) {
+      tile[right * SUM_PITCH + left] = sums[0][j];
+      tile[(right + 1) * SUM_PITCH + left] = sums[0][j + 1];
+    } else if (left < TILE_M) {
+      *(float2*)&tile[left * SUM_PITCH + right] = {sums[0][j], sums[0][j + 1]};
+    }
+  }
+}
+
+// In the order of the ranks, so that the bits repeat.
+__forceinline__ float4 total(const float* sums, int own_rank) {
+  const auto own = (const float4*)sums;
+  const auto of = [&](int rank) {
+    return rank == own_rank ? *own : ptx::load_from_block(own, rank);
+  };
+  float4 sum = of(0);
+#pragma unroll
+  for (int rank = 1; rank < SPLITS; ++rank) sum += of(rank);
   return sum;
 }
 
@@ -57,7 +77,8 @@ __forceinline__ void finish(const Shared& shared, const Epilogue& epilogue, int 
 #pragma unroll
       for (int w = 0; w < WEIGHTS; ++w)
         if (at < outputs)
-          sums[i][w] = total(&shared.sums[at / TILE_N * SUM_PITCH + w * TILE_N + at % TILE_N]);
+          sums[i][w] =
+              total(&shared.sums[at / TILE_N * SUM_PITCH + w * TILE_N + at % TILE_N], rank);
     }
 #pragma unroll
     for (int i = 0; i < AT_ONCE; ++i) {
@@ -70,8 +91,7 @@ __forceinline__ void finish(const Shared& shared, const Epilogue& epilogue, int 
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-    skinny(OPERAND_MAPS, const __grid_constant__ Epilogue epilogue, int steps,
-           const Overlap overlap) {
+    skinny(OPERAND_MAPS, const __grid_constant__ Epilogue epilogue, int steps, int prefetch_steps) {
   Shared& shared = ptx::dynamic_shared<Shared>();
   const unsigned tile = blockIdx.x / SPLITS, tiles_down = ceil_div(epilogue.m, TILE_M);
   const Place place{int(tile % tiles_down), int(tile / tiles_down)};
@@ -83,10 +103,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
 
   if (warp == 0) shared.barriers.init();
   if (warp == CONSUMER_WARPS && ptx::elect_one())
-    prefetch(sources, k_begin, smaller(k_begin + overlap.prefetch_steps, k_end), place, tiles_down,
+    prefetch(sources, k_begin, smaller(k_begin + prefetch_steps, k_end), place, tiles_down,
              ceil_div(epilogue.n, TILE_N));
   __syncthreads();
   ptx::griddepcontrol_wait();
+  // Not before the wait, or the launch after next would take the free places, two to an SM.
+  if (RING_KIB <= 108) ptx::griddepcontrol_launch_dependents();
 
   if (warp == CONSUMER_WARPS) {
     if (ptx::elect_one())
@@ -96,15 +118,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     Sums sums;
     consumer.step(sums, true);
 #pragma unroll 1
-    for (int step = k_begin + 1; step < k_end; ++step) {
-      if (step >= k_end - overlap.lead_steps) ptx::griddepcontrol_launch_dependents();
-      consumer.step(sums, false);
-    }
+    for (int step = k_begin + 1; step < k_end; ++step) consumer.step(sums, false);
     consumer.finish(sums);
     ptx::griddepcontrol_launch_dependents();
     ptx::bar_sync<1,
                   32 * CONSUMER_WARPS>();  // the sums overwrite the ring, which all must have read
-    write_sums<SUM_PITCH>(shared.sums, sums, warp, TILE_M);
+    write_sums(shared.sums, sums, warp);
   }
 
   if (SPLITS > 1)

@@ -8,6 +8,7 @@ struct Bound {
   double sum_absolute, sum_relative;  // how far the accumulator may stray from the reference
   double epilogue_relative;           // how far the epilogue's own arithmetic may
   double smallest;                    // the output type's spacing near zero
+  double largest;                     // and its largest finite value
   int mantissa_bits;
   Activation activation;
   int gated;
@@ -51,6 +52,8 @@ __forceinline__ Judgement judge(double got, const Terms& terms, const Bound& bou
       bound.epilogue_relative * (fabs(factor * terms.sum) + fabs(residual) + fabs(terms.bias));
   const double up_slack = bound.gated ? stray(terms.up) : 0, want = gate * terms.up;
   const double slack = gate_slack * (fabs(terms.up) + up_slack) + fabs(gate) * up_slack;
+  if (fabs(want) + slack > bound.largest && isinf(got) && got * want > 0)
+    return {want, 0, 0, false};
   if (slack == 0) {  // one right answer: the fp32 result, rounded to nearest even
     const double step = spacing(float(want), bound), exact = rint(float(want) / step) * step;
     return {exact, 0, 0, !(got == exact)};

@@ -88,7 +88,7 @@ def _main_loop(problem: Problem, of: Columns, work: Work, c: Constants) -> Colum
     slots = np.minimum(8 * ring // (a_room + b_room), np.where(of.skinny, 32, 12))
     loading = c.line_into_sm * (a_lines + b_lines)
     step = _longest(
-        12, multiply, loading, c.load_latency / np.maximum(slots - 1, 0.5), c.shortest_step
+        4, multiply, loading, c.load_latency / np.maximum(slots - 1, 0.5), c.shortest_step
     )
     # With half a ring, a second wave need not wait for the first: it shares the SMs.
     crowded = (of.ring_kib == SHARED_RING_KIB) & of.skinny & (work.rounds == 2)
@@ -107,7 +107,7 @@ def _main_loop(problem: Problem, of: Columns, work: Work, c: Constants) -> Colum
         + c.energy_l2 * l2
         + c.energy_dram * dram
     )
-    return _longest(8, path, c.dram * dram, c.l2 * l2, energy)
+    return _longest(3, path, c.dram * dram, c.l2 * l2, energy)
 
 
 def _lines(matrix: Any, tile: Column, c: Constants) -> tuple[Column, Column, float]:
@@ -149,15 +149,22 @@ def _overheads(problem: Problem, of: Columns, work: Work, c: Constants) -> Colum
     skinny = (
         (work.rounds - 1) * c.skinny_restart
         + work.rounds * c.skinny_store * outputs
-        + c.cluster_sum * (of.splits > 1)
+        + c.cluster_sum * (of.splits > 1) * outputs**c.cluster_sum_growth
     )
     parts = np.where(
         of.schedule == SPLIT_K,
         work.cut * np.ceil(work.steps / np.maximum(work.share, 1)),
         np.minimum(work.workers, work.cut * work.steps / np.maximum(work.share, 1)) + work.cut,
     )
+    # Tiles whose edges split a 32-byte sector, or a 128-byte line, of the output write it twice.
+    edge = work.tile_n * problem.d.dtype.size
+    split_writes = c.split_sector * (edge % 32 > 0) + c.split_line * (edge % 128 > 0)
     return (
         c.launch
+        + split_writes * problem.d.size / 1e6 * 256 / (work.tile_n + 128) / (1 + work.steps / 8)
+        + c.skinny_launch * of.skinny
+        + c.short_tile * (of.block_m < 64)
+        - c.lean_saving * is_cut * (sums <= 64) * (of.consumers < 3)
         + c.cluster_launch * (sharers > 1)
         - c.shared_sm_saving * (of.ring_kib == SHARED_RING_KIB)
         + np.where(of.skinny, skinny, persistent)
@@ -169,6 +176,13 @@ def _weights(problem: Problem) -> int:
     return problem.n * (2 if problem.up else 1)
 
 
-def _longest(sharpness: int, *limits: Column) -> Column:
+def _longest(squarings: int, *limits: Column) -> Column:
     """A little more than the largest where several are close, since they never overlap fully."""
-    return sum(limit**sharpness for limit in limits) ** (1 / sharpness)
+    total: Column = 0
+    for limit in limits:
+        for _ in range(squarings):
+            limit = limit * limit
+        total = total + limit
+    for _ in range(squarings):
+        total = np.sqrt(total)
+    return total

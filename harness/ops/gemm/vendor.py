@@ -13,7 +13,7 @@ from harness.spec.dtypes import FP16, FP32, DType
 from harness.spec.errors import Unsupported
 from harness.spec.matmul_arguments import sums_of
 from harness.spec.matrix import BASE_ALIGNMENT, Matrix
-from harness.spec.operands import SCALE_A, UP, A, B, C, D, Operand
+from harness.spec.operands import BIAS, SCALE_A, UP, A, B, C, D, Operand
 from harness.spec.problem import Problem
 from harness.spec.route import Route
 
@@ -108,6 +108,8 @@ class _Plan:
     def calls(self, count: int, algorithm: Algorithm | None) -> list[Call]:
         problem = self._problem if self._fused else self._product(self._rows(0))
         matmul = Matmul(problem, self._device)
+        if self._exact and problem.epilogue != "none" and not _is_aligned(problem):
+            raise Unsupported("on unaligned operands, cuBLASLt rounds before its epilogue too")
         # Asked even for a tuned algorithm: a refusal means that it belongs to a later attempt.
         calls = matmul.candidates(count, self._exact)
         return [Call(matmul, algorithm)] if algorithm else calls
@@ -190,6 +192,15 @@ class _Plan:
             sums,
             fast_accum=band.fast_accum and band.dtype.size == 1,
         )
+
+
+def _is_aligned(problem: Problem) -> bool:
+    return all(
+        matrix.alignment >= 16
+        and (matrix.cols if matrix.is_row_major else matrix.rows) * matrix.dtype.size % 16 == 0
+        for operand, matrix in problem.operands.items()
+        if operand in (A, B, C, D, BIAS)
+    )
 
 
 def _row_steps(problem: Problem) -> dict[Operand, int]:
