@@ -71,7 +71,7 @@ def _ladder(parser: ArgumentParser) -> None:
 
 def _profile(parser: ArgumentParser) -> None:
     parser.add_argument("what", choices=["stage"])
-    parser.add_argument("stages", nargs="+", metavar="stage", help=f"{_STAGE}; or all")
+    parser.add_argument("stages", nargs="+", metavar="stage", help=f"{_STAGE}; or all; or matmul")
     _one_problem(parser)
     _knobs(parser)
     _output(parser)

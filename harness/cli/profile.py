@@ -6,17 +6,23 @@ from argparse import Namespace
 from pathlib import Path
 
 from harness.cli.output import OutputFolder, progress
-from harness.cli.selection import common_op, one_problem, stages_named, with_knobs
+from harness.cli.selection import common_op, matmul_problem, one_problem, stages_named, with_knobs
+from harness.lab.entrant import Entrant
+from harness.lab.matmul_entrant import MatmulEntrant
 from harness.lab.profile import profile as profile_stages
 from harness.report.profile import profile_table
 from harness.report.render import print_table
 
 
 def profile(arguments: Namespace) -> int:
-    stages = stages_named(arguments.stages)
-    common_op(stages)
-    problem = one_problem(arguments, stages[0])
-    stages = [with_knobs(stage, arguments, problem) for stage in stages]
+    stages: list[Entrant]
+    if arguments.stages == ["matmul"]:
+        stages, problem = [MatmulEntrant()], matmul_problem(arguments)
+    else:
+        named = stages_named(arguments.stages)
+        common_op(named)
+        problem = one_problem(arguments, named[0])
+        stages = [with_knobs(stage, arguments, problem) for stage in named]
     report = f"{stages[0].name if len(stages) == 1 else 'stages'}.ncu-rep"
     folder = OutputFolder(arguments, [report, *(f"{stage.name}.json" for stage in stages)])
     progress(f"{problem}: profiling {', '.join(stage.name for stage in stages)}")

@@ -1,5 +1,6 @@
 """The worker's side of `tune`: search our configurations and cuBLASLt's, and store the winners."""
 
+import os
 import random
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -46,7 +47,7 @@ def tune_all(channel: Channel, problems: Sequence[Problem], again: bool) -> None
             channel.send((problem, stored, False))
         else:
             waiting.append(problem)
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(max(1, (os.cpu_count() or 1) - 2)) as pool:
         plans: dict[Problem, Plans] = {}
         for index, problem in enumerate(waiting):
             for coming in waiting[index : index + _LOOK_AHEAD]:
@@ -72,7 +73,12 @@ class Search:
         self.rotation = Rotation(problem, self._kernels)
 
     def run(self, plans: Plans) -> Tuned:
-        ours = {config: Launcher(plan.result(), self._device) for config, plan in plans.items()}
+        ours = {}
+        for config, plan in plans.items():
+            self._channel.watch(
+                (self._problem, str(config))
+            )  # a failure costs one problem, not all
+            ours[config] = Launcher(plan.result(), self._device)
         theirs = self._vendor_candidates()
         config, algorithm = self.best(ours), self.best(theirs)
         winners: dict[str, Runnable] = {"custom": ours[config]} if config else {}

@@ -7,9 +7,6 @@ from harness.spec.operands import BIAS, SCALE_A, SCALE_B, UP, A, B, C, D, Operan
 from harness.spec.problem import Problem
 from harness.spec.tensor_map import TensorMap
 
-# About what DRAM delivers while a launch waits: for a GEMM to end, or for its reduction too.
-_PREFETCH_BYTES, _PREFETCH_BEHIND_A_REDUCTION = 2e6, 8e6
-
 
 def operand_maps(problem: Problem, kernel: Kernel) -> list[TensorMap | None]:
     """Mirrors `OPERAND_MAPS` in matmul/tile.cuh: a whole box and an edge box for each operand."""
@@ -31,15 +28,15 @@ def operand_maps(problem: Problem, kernel: Kernel) -> list[TensorMap | None]:
     return maps
 
 
-def prefetch_steps(
-    problem: Problem, kernel: Kernel, blocks: int, splits: int, behind_a_reduction: bool = False
-) -> int:
+def prefetch_steps(problem: Problem, kernel: Kernel, blocks: int, splits: int) -> int:
     """How much of K to fetch into L2 early. Too much delays the loads that it was meant to help."""
+    budget = 2e6  # about what DRAM delivers between one launch's end and the next one's loads
+    if 2 * kernel.SHARED_BYTES <= 227 * 1024:
+        # It starts beside the launch before. If that one is bound by DRAM, this only competes.
+        bound_by_dram = min(problem.m, problem.n) <= 128 and kernel.knobs.get("SCHEDULE", 0) == 0
+        budget = 0 if bound_by_dram else 4e6
     rows = splits * (problem.m + problem.n * (2 if problem.up else 1))
-    bytes_a_step = 128 * min(rows, blocks * (kernel.BLOCK_M + kernel.BLOCK_N))
-    return round(
-        (_PREFETCH_BEHIND_A_REDUCTION if behind_a_reduction else _PREFETCH_BYTES) / bytes_a_step
-    )
+    return round(budget / (128 * min(rows, blocks * (kernel.BLOCK_M + kernel.BLOCK_N))))
 
 
 def epilogue_argument(problem: Problem) -> tuple[object, ...]:

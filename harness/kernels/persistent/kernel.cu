@@ -20,7 +20,7 @@ constexpr bool SWAPPED = false;
 
 using Scheduler = Either<SCHEDULE == 0, DataParallel, Either<SCHEDULE == 1, SplitK, StreamK>>;
 
-constexpr bool SHIFTS_REGISTERS = CONSUMERS > 1 && !LEAN;
+constexpr bool SHIFTS_REGISTERS = CONSUMERS > 1;
 constexpr int PRODUCER_REGISTERS = CONSUMERS == 3 ? 32 : SCHEDULE == 2 || GATED ? 40 : 24;
 constexpr int CONSUMER_REGISTERS = CONSUMERS == 3 ? 160 : (504 - PRODUCER_REGISTERS) / 2;
 static_assert(CONSUMERS <= 3 && WGMMAS <= 2 &&
@@ -78,7 +78,7 @@ __forceinline__ void consume(Shared& shared, TileStore store, Part* parts, int m
   Work next;
   bool more = scheduler.next(next);
   ptx::griddepcontrol_wait();
-  if (LEAN) ptx::griddepcontrol_launch_dependents();
+  if (LEAN && !Scheduler::CUTS) ptx::griddepcontrol_launch_dependents();
   while (more) {
     const Work work = next;
     const int steps = work.k_end - work.k_begin;

@@ -23,7 +23,7 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
     args: tuple[object, ...] = (*maps, d, epilogue, parts if division.cut else None, division, grid)
     blocks = division.workers * cluster
     splits = ceil_div(steps, division.share) if division.whole == 0 else 1
-    args += (prefetch_steps(problem, kernel, blocks, splits, bool(division.cut and kernel.LEAN)),)
+    args += (prefetch_steps(problem, kernel, blocks, splits),)
     launches = [Launch("gemm", blocks, kernel.THREADS, args, kernel.SHARED_BYTES, cluster, True)]
     if division.cut:
         rounds = ceil_div(ceil_div(steps, division.share), kernel.REDUCE_LOADS)

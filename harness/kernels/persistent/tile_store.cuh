@@ -10,8 +10,8 @@
 #include "matmul/schedule/grid.cuh"
 #include "static_for.cuh"
 
-// A lean block leaves room on its SM for the next launch, or for the reduction, to wait there.
-EXPORT(LEAN, RING_KIB <= 108 || (SCHEDULE != 0 && CONSUMERS < 3 && SUM_REGISTERS <= 64))
+// With half a ring, and few registers, a block leaves room on its SM for the next launch to wait.
+constexpr bool LEAN = RING_KIB <= 108;
 
 // An fp32 piece goes through shared memory in two halves, as if it were twice as many 16-bit columns.
 constexpr int HALVES = sizeof(Output) / 2;

@@ -65,10 +65,10 @@ def bound_for(problem: Problem, inputs: Inputs, fp16_sums: bool = False) -> Boun
 def _accumulator_error(problem: Problem, inputs: Inputs) -> float:
     is_fp8 = problem.dtype.size == 1
     stretch = problem.k if problem.fast_accum else min(problem.k, 128)  # between moves to fp32
-    # Sums of the small integers stay under 40 sqrt(K).
-    if problem.k == 0 or (
-        inputs.integers and not (is_fp8 and 40 * math.sqrt(stretch) * _FP8_ULP > 1)
-    ):
+    fits = (
+        not is_fp8 or 40 * math.sqrt(stretch) * _FP8_ULP <= 1
+    )  # integer sums stay under 40 sqrt(K)
+    if problem.k == 0 or (_is_exact(problem, inputs) and fits):
         return 0
     # The kernel and the reference each add once for every 16 of K; 8 more cover short K.
     error = (2 * problem.k / 16 + 8) * _FP32_ULP
@@ -80,7 +80,11 @@ def _epilogue_error(problem: Problem, inputs: Inputs) -> float:
     if problem.activation in ("gelu", "silu") or problem.up:
         # The hardware's tanh, which cuBLASLt's GELU uses too; or its exponential and reciprocal.
         return (64 if problem.op == "gemm" else 16) * _FP32_ULP
-    quarters = all((4 * factor) % 1 == 0 for factor in (problem.alpha, problem.beta))
-    if problem.op != "gemm" or (inputs.integers and quarters):
-        return 0
-    return 4 * _FP32_ULP
+    return 0 if problem.op != "gemm" or _is_exact(problem, inputs) else 4 * _FP32_ULP
+
+
+def _is_exact(problem: Problem, inputs: Inputs) -> bool:
+    """Whether fp32 holds every product, in whatever order alpha and beta are applied."""
+    return inputs.integers and all(
+        (4 * factor) % 1 == 0 for factor in (problem.alpha, problem.beta)
+    )

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from harness.spec.arithmetic import ceil_div
-from harness.spec.division import SCHEDULES
+from harness.spec.division import SCHEDULES, STREAM_K
 from harness.spec.problem import Problem
 
 SHARED_RING_KIB, WHOLE_RING_KIB = 108, 226  # two launches to an SM, or one
@@ -87,7 +87,7 @@ def _every_config() -> Iterator[Config]:
     for (rows, consumers), width in product([(64, 1), (128, 2), (192, 3), (256, 2)], widths[3:]):
         for cluster, schedule in product([(1, 1), (2, 1), (1, 2)], range(len(SCHEDULES))):
             yield Config("persistent", rows, width, consumers, *cluster, schedule)
-            if rows == 64 and width <= 128 and schedule == 0:
+            if rows == 64 and width <= 128 and schedule != STREAM_K:
                 yield Config(
                     "persistent", rows, width, 1, *cluster, schedule, ring_kib=SHARED_RING_KIB
                 )

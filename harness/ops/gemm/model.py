@@ -164,7 +164,6 @@ def _overheads(problem: Problem, of: Columns, work: Work, c: Constants) -> Colum
         + split_writes * problem.d.size / 1e6 * 256 / (work.tile_n + 128) / (1 + work.steps / 8)
         + c.skinny_launch * of.skinny
         + c.short_tile * (of.block_m < 64)
-        - c.lean_saving * is_cut * (sums <= 64) * (of.consumers < 3)
         + c.cluster_launch * (sharers > 1)
         - c.shared_sm_saving * (of.ring_kib == SHARED_RING_KIB)
         + np.where(of.skinny, skinny, persistent)
