@@ -10,6 +10,7 @@ from harness.report.ladder_tables import headline_page, ladder_page, stage_page
 from harness.report.lesson_tables import LESSONS
 from harness.report.machine import machine_table
 from harness.report.markdown import page_markdown
+from harness.report.models import models_block
 from harness.report.profile import profile_table
 from harness.report.table import Page
 from harness.spec.counters import Profile
@@ -88,6 +89,7 @@ BLOCKS: dict[str, Callable[..., Page]] = {
     "bench-groups": _bench_groups,
     "lesson": _lesson,
     "machine": _machine,
+    "models": models_block,
 }
 
 
