@@ -1,4 +1,4 @@
-"""Disassembles a compiled kernel, with the nvdisasm of the `sass` extra."""
+"""Inspects a compiled kernel, with the nvdisasm of the `sass` extra."""
 
 import os
 import re
@@ -27,6 +27,20 @@ def disassemble(kernel):
 def mnemonics(kernel):
     """Every opcode and modifier: `UTMALDG.2D.MULTICAST` gives three."""
     return {word for opcode in _OPCODE.findall(disassemble(kernel)) for word in opcode.split(".")}
+
+
+def vector_accesses(kernel, entry):
+    """Which of `LDG` and `STG` one entry uses on 128 bits at a time."""
+    sections = re.split(r"^\s*\.section\s+\.text\.", disassemble(kernel), flags=re.MULTILINE)
+    (code,) = (section for section in sections if section.startswith(f"{entry},"))
+    opcodes = (opcode.split(".") for opcode in _OPCODE.findall(code))
+    return {words[0] for words in opcodes if "128" in words} & {"LDG", "STG"}
+
+
+def assert_clean(kernel):
+    assert kernel.notes == (), kernel.notes
+    for name, entry in kernel.entries.items():
+        assert (entry.spill_bytes, entry.stack_bytes) == (0, 0), (name, entry)
 
 
 @cache

@@ -15,8 +15,9 @@ from harness.cli.main import main
 from harness.cli.measure import run_and_report
 from harness.cli.output import OutputFolder
 from harness.cli.selection import stages_named
+from harness.ops.tuning_table import Environment, Tuned, TuningTable
 from harness.spec.results import Machine, Results, Row
-from harness.stage import all_stages, find_stage
+from harness.stage import all_stages
 
 RESULTS = Results(
     Machine("Test GPU"), [Row("04_tma", 64, 64, 64, "fp16", "none", "ok", 9.0, 0.5, 0.4)]
@@ -73,6 +74,23 @@ def files():
         ("run stage 4 --size 900000", "use a smaller size"),
         ("ladder --sizes 64 900000", "use a smaller size"),
         ("ladder --out /dev/null/out", "choose another --out"),
+        ("explain --shape 64x64", "write MxNxK"),
+        ("explain --shape 64x0x64", "give a whole number"),
+        ("explain --fast-accum", "add --dtype e4m3"),
+        ("explain --epilogue tanh", "bias_gelu"),
+        ("explain --dtype e4m3 --epilogue gated_silu", "no fp8"),
+        ("algos --shape 64x64", "write MxNxK"),
+        ("algos --size 900000", "use a smaller size"),
+        ("bench missing.csv", "missing.csv"),
+        ("tune missing.csv", "missing.csv"),
+        ("tune --merge missing.json", "name a table that `tune` wrote"),
+        ("ladder --op conv", "bias_add"),
+        ("ladder --op transpose --shapes 8x8x8", "write MxN"),
+        ("ladder --op transpose --epilogue gelu", "leave out --epilogue"),
+        ("ladder --op bias_add --dtype e4m3", "fp16, bf16 or fp32"),
+        ("ladder --op bias_add --stages tma", "cannot run beside bias_add"),
+        ("ladder --stages 08 --shapes 64x64", "write MxNxK"),
+        ("ladder --stages 08 --dtype fp32", "use --dtype fp16 or bf16"),
         ("report missing.json", "name a results file"),
         ("report .", "name a results file"),
     ],
@@ -101,7 +119,13 @@ def test_a_damaged_results_file_is_refused(command, text):
     assert files() == {"ladder.json": text}
 
 
-@pytest.mark.parametrize("line", ["ladder", "ladder --out . --overwrite", "run stage 04"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("ladder", "ladder --out . --overwrite", "run stage 04"),
+        *("ladder --op transpose", "ladder --stages 08", "algos --size 64 --sweep"),
+    ],
+)
 def test_with_no_gpu_a_run_points_to_build_and_report_and_changes_nothing(line):
     Path("ladder.json").write_text("earlier")
     done = harness(*line.split())
@@ -155,9 +179,11 @@ def test_build_lists_every_stage(command):
 
 
 def test_build_takes_a_path_a_dtype_and_knobs(command):
-    done = command(f"build '{find_stage('1').folder}' --dtype bf16 --set BLOCK_M=8 BLOCK_N=32")
+    only_bf16 = 'assert problem.dtype.name == "bf16"'
+    edited_stage("01", Path("mine"), "problem.require_plain()", only_bf16, "stage.py")
+    assert command("build mine").returncode == 1
+    done = command("build mine --dtype bf16 --set BLOCK_M=8 BLOCK_N=32")
     assert done.returncode == 0
-    assert "bf16" in done.stdout
     assert "BLOCK_M=8 BLOCK_N=32" in done.stdout
 
 
@@ -231,3 +257,66 @@ def test_results_so_far_survive_ctrl_c():
     (saved,) = Path("results").glob("*/ladder.json")
     assert Results.load(saved) == Interrupted.results
     assert "04_tma" in saved.with_suffix(".md").read_text()
+
+
+@pytest.fixture
+def table(monkeypatch):
+    path = Path("tuning.json").resolve()
+    monkeypatch.setenv("GEMM_STAIRCASE_TUNING", str(path))
+    return TuningTable(path)
+
+
+@pytest.mark.parametrize("name", ["bench", "tune"])
+def test_with_no_gpu_the_suite_stops_once_and_writes_nothing(table, name):
+    done = harness(name)
+    assert (done.returncode, done.stdout) == (3, "")
+    assert done.stderr.count("error:") == 1
+    assert not os.listdir()
+
+
+@pytest.mark.parametrize("name", ["bench", "tune"])
+@pytest.mark.parametrize(
+    "text", ["", "m,n,k\n", "m,n\n8,8\n", "m,n,k\n8,x,8\n", "m,n,k\n900000,900000,900000\n"]
+)
+def test_a_bad_shape_list_is_refused(command, table, name, text):
+    Path("shapes.csv").write_text(text)
+    done = command(f"{name} shapes.csv")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.count("error:") == 1
+    assert files() == {"shapes.csv": text}
+
+
+def test_merging_needs_no_gpu_and_a_second_time_adds_nothing(command, table):
+    environment, tuned = Environment("H100", "13.0", "13.1", "abc"), Tuned("cublas")
+    TuningTable(Path("other.json")).store(environment, "key", tuned)
+    for added in (1, 0):
+        done = command("tune --merge other.json")
+        assert done.returncode == 0
+        assert f"{added} entries added" in done.stderr
+    assert table.lookup(environment, "key") == tuned
+
+
+def test_merging_a_damaged_table_changes_nothing(command, table):
+    Path("other.json").write_text("{")
+    done = command("tune --merge other.json")
+    assert done.returncode == 2
+    assert "other.json is damaged" in done.stderr
+    assert files() == {"other.json": "{"}
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("", ["4096x4096x4096 fp16", "tile", "waves", "predicted"]),
+        ("--shape 8x4096x4096 --dtype e4m3 --fast-accum", ["e4m3", "tile"]),
+        ("--shape 35x79x19", ["repack A + repack B"]),
+        ("--size 512 --epilogue gated_silu", ["gated_silu", "tile"]),
+        ("--size 900000", ["900000x900000x900000", "tile"]),
+        ("--dtype fp32", ["cublaslt", "do not take fp32"]),
+    ],
+)
+def test_explain_answers_with_no_gpu(options, words):
+    done = harness("explain", *options.split())
+    assert done.returncode == 0
+    for word in ["route", "reason", "floor", "no GPU", *words]:
+        assert word in done.stdout

@@ -43,9 +43,11 @@ def pitched(draw):
 def test_a_plan_covers_the_output_within_the_limits(stage, problem):
     (step,) = stage.steps(problem, H100)
     launch, kernel = step.launch, step.kernel
-    down = ceil_div(problem.m, kernel.BLOCK_M * launch.cluster)
-    blocks = down * ceil_div(problem.n, kernel.BLOCK_N) * launch.cluster
-    if (stage.folder / "tile_order.cuh").exists():
+    # The blocks of a cluster lie side by side if they share A, and one below another if B.
+    high, wide = (1, launch.cluster) if "A_SHARE" in kernel.exports else (launch.cluster, 1)
+    down = ceil_div(problem.m, kernel.BLOCK_M * high)
+    blocks = down * ceil_div(problem.n, kernel.BLOCK_N * wide) * launch.cluster
+    if stage.name == "07_persistent":
         resident = H100.clusters_that_fit(launch.cluster) * launch.cluster
         assert launch.grid <= min(blocks, resident)
         assert ceil_div(blocks, launch.grid) == ceil_div(blocks, resident)
@@ -72,8 +74,9 @@ def test_only_an_operand_that_tma_cannot_map_is_declined(stage, problem):
     ("problem", "reason"),
     [
         *((with_layouts(PROBLEM, **{name: {"transposed": True}}), "stored") for name in "abd"),
-        (replace(PROBLEM, alpha=2.0), "no epilogue"),
-        (replace(PROBLEM, c=PROBLEM.d, beta=1.0), "no epilogue"),
+        (replace(PROBLEM, activation="relu"), "no epilogue"),
+        (replace(PROBLEM, alpha=2.0), "no gate, C, scale or alpha"),
+        (replace(PROBLEM, c=PROBLEM.d, beta=1.0), "no gate, C, scale or alpha"),
     ],
 )
 def test_a_stage_declines_what_it_would_get_wrong(stage, problem, reason):

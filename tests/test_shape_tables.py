@@ -113,8 +113,10 @@ def random_problem(rng):
 
     m, n, k = (rng.choice([1, 2, 65, 4096]) for _ in range(3))
     epilogue = rng.choice(EPILOGUES + GATED_EPILOGUES)
-    usual = Problem.dense("gemm", (m, n, k), rng.choice(list(DTYPES)), epilogue)
-    out, beta = rng.choice([usual.d.dtype, FP32]), rng.choice([0, 1, -0.1])
+    gated = epilogue in GATED_EPILOGUES  # which takes no fp8, C, alpha or scales
+    dtypes = [name for name, dtype in DTYPES.items() if dtype.size > 1 or not gated]
+    usual = Problem.dense("gemm", (m, n, k), rng.choice(dtypes), epilogue)
+    out, beta = rng.choice([usual.d.dtype, FP32]), 0 if gated else rng.choice([0, 1, -0.1])
     return replace(
         usual,
         a=matrix(m, k, usual.dtype),
@@ -123,10 +125,10 @@ def random_problem(rng):
         c=matrix(m, n, rng.choice([out, FP32])) if beta else None,
         up=usual.up and matrix(n, k, usual.dtype),
         bias=usual.bias and matrix(1, n, rng.choice([out, FP32])),
-        alpha=rng.choice([1, -1e-9]),
+        alpha=1 if gated else rng.choice([1, -1e-9]),
         beta=beta,
-        scale_a=rng.choice([None, usual.scale_a, matrix(1, m, FP32)]),
-        scale_b=rng.choice([None, usual.scale_b, matrix(1, n, FP32)]),
+        scale_a=None if gated else rng.choice([None, usual.scale_a, matrix(1, m, FP32)]),
+        scale_b=None if gated else rng.choice([None, usual.scale_b, matrix(1, n, FP32)]),
         fast_accum=usual.dtype.size == 1 and rng.random() < 0.5,
     )
 

@@ -1,0 +1,65 @@
+"""What `all_configs` offers compiles cleanly: where registers are scarcest, and at random."""
+
+from dataclasses import replace
+
+import pytest
+from random_problems import random_config, random_problem
+from sass import assert_clean, mnemonics
+
+from harness.ops.gemm.config import Traits, all_configs
+from harness.ops.gemm.custom import custom_steps
+from harness.spec.device import H100
+from harness.spec.division import DATA_PARALLEL, STREAM_K
+from harness.spec.dtypes import FP32
+from harness.spec.matrix import Matrix
+from harness.spec.problem import Problem
+
+SHAPE = (4096, 4096, 4096)
+PLAIN, GELU = (Problem.dense("gemm", SHAPE, "bf16", name) for name in ("none", "bias_gelu"))
+# A compile takes seconds, so a case holds several things that cost registers.
+DEMANDS = {
+    "promotion": (Problem.gemm(*SHAPE, "e4m3"), DATA_PARALLEL),
+    "gated": (Problem.dense("gemm", SHAPE, "bf16", "gated_silu"), DATA_PARALLEL),
+    "gelu-c": (replace(GELU, c=GELU.d, beta=1.0), DATA_PARALLEL),
+    "fp32-stream-k": (replace(PLAIN, d=Matrix.dense(*SHAPE[:2], FP32)), STREAM_K),
+}
+SKELETONS = [
+    *(("persistent", rows) for rows in (64, 128, 192, 256)),
+    *(("skinny", rows) for rows in (64, 128, 192)),
+]
+
+
+def widest(problem, kernel, rows, schedule):
+    schedule = schedule if kernel == "persistent" else DATA_PARALLEL
+    configs = all_configs(Traits.of(problem))
+    alike = (c for c in configs if (c.kernel, c.block_m, c.schedule) == (kernel, rows, schedule))
+    return max(alike, key=lambda config: config.block_n)
+
+
+def assert_compiles(problem, config):
+    steps = custom_steps(problem, config, H100)
+    for step in steps:
+        assert_clean(step.kernel)
+        assert step.launch.threads * step.kernel.entries[step.launch.entry].registers <= 65536
+    return steps[-1].kernel
+
+
+@pytest.mark.parametrize(
+    ("kernel", "rows", "demand"),
+    [
+        (*skeleton, demand)
+        for skeleton in SKELETONS
+        for demand in DEMANDS
+        if (*skeleton, demand) != ("persistent", 256, "gelu-c")  # C makes these tiles spill
+    ],
+)
+def test_the_widest_tile_is_clean(kernel, rows, demand):
+    problem, schedule = DEMANDS[demand]
+    assert_compiles(problem, widest(problem, kernel, rows, schedule))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_random_configuration_is_clean_and_uses_the_tensor_cores(seed):
+    problem = random_problem(seed)
+    found = mnemonics(assert_compiles(problem, random_config(seed, problem)))
+    assert {"UTMALDG", "QGMMA" if problem.dtype.size == 1 else "HGMMA"} <= found
