@@ -49,7 +49,7 @@ gpu-test: $(READY)
 lint: $(LINTERS_READY)
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
-	$(RUN) -m mypy harness scripts
+	$(RUN) -m mypy harness scripts examples
 	find stages -name stage.py | sort | xargs -r -n 1 $(RUN) -m mypy
 	$(RUN) -c 'from importlinter.cli import lint_imports_command; lint_imports_command()'
 	@echo clang-format --dry-run; $(CLANG_FORMAT) --dry-run --Werror $(CUDA_SOURCES)

@@ -31,7 +31,9 @@ from harness.spec.files import write_atomically  # noqa: E402
 RECORD = Path("reports", "gpu-tests.json")
 # As `testpaths`, so that a file named on the command line replaces the folder.
 PYTEST = [sys.executable, "-m", "pytest", "-o", "testpaths=tests/gpu"]
-WORKERS = 8  # most of the time goes on starting processes, not on the GPU
+WORKERS = min(
+    12, os.cpu_count() or 1
+)  # most of the time goes on starting processes, not on the GPU
 INTERRUPTED, BAD_USAGE, NONE_SELECTED = 2, 4, 5  # pytest's exit statuses
 
 Outcomes = dict[str, str]  # such as "test_stages.test_matches[01-fp16]": "passed"
@@ -64,6 +66,7 @@ def run_and_record(machine: dict[str, str], markers: str, arguments: list[str]) 
     sources, started = tested_sources_hash(), time.monotonic()
     with tempfile.TemporaryDirectory(prefix="gemm-staircase-") as scratch:
         statuses, outcomes = run_tests(markers, arguments, Path(scratch))
+        measured = read_measurements(Path(scratch))
     seconds = time.monotonic() - started
     status = 0 if statuses - {NONE_SELECTED} == {0} else 2 if BAD_USAGE in statuses else 1
     expected = every_test()
@@ -72,7 +75,7 @@ def run_and_record(machine: dict[str, str], markers: str, arguments: list[str]) 
     elif sources != tested_sources_hash():
         print(f"{RECORD} is not written: the sources changed during the run", file=sys.stderr)
     else:
-        document = record(machine, sources, seconds, outcomes)
+        document = record(machine, sources, seconds, outcomes) | {"measured": measured}
         write_atomically(ROOT / RECORD, as_text(document).encode())
         counts = ", ".join(f"{count} {outcome}" for outcome, count in document["counts"].items())
         print(f"{RECORD}: {counts} in {seconds:.0f} s")
@@ -91,6 +94,7 @@ def run_tests(markers: str, arguments: list[str], scratch: Path) -> tuple[set[in
     for group, options in (("not exclusive", together), ("exclusive", alone)):
         report = scratch / f"{group}.xml"
         selection = ["-m", f"gpu and ({markers}) and {group}", f"--junitxml={report}"]
+        selection += ["-o", "junit_family=xunit1"]  # which keeps what a test records
         command = [*PYTEST, *options, *selection]
         statuses.add(subprocess.run(command, cwd=ROOT, env=environment).returncode)
         if report.is_file():
@@ -126,6 +130,16 @@ def read_outcomes(report: Path) -> Outcomes:
         else:
             outcomes.setdefault(name, "skipped" if "skipped" in tags else "passed")
     return outcomes
+
+
+def read_measurements(scratch: Path) -> dict[str, str]:
+    """The figures that the tests of budgets recorded."""
+    return {
+        case.attrib["name"]: figure.attrib["value"]
+        for report in sorted(scratch.glob("*.xml"))
+        for case in ElementTree.parse(report).iter("testcase")
+        for figure in case.iter("property")
+    }
 
 
 def record(

@@ -46,12 +46,7 @@ def assert_compiles(problem, config):
 
 @pytest.mark.parametrize(
     ("kernel", "rows", "demand"),
-    [
-        (*skeleton, demand)
-        for skeleton in SKELETONS
-        for demand in DEMANDS
-        if (*skeleton, demand) != ("persistent", 256, "gelu-c")  # C makes these tiles spill
-    ],
+    [(*skeleton, demand) for skeleton in SKELETONS for demand in DEMANDS],
 )
 def test_the_widest_tile_is_clean(kernel, rows, demand):
     problem, schedule = DEMANDS[demand]

@@ -12,11 +12,16 @@ from harness.lab.matmul_entrant import MatmulEntrant
 from harness.lab.profile import profile as profile_stages
 from harness.report.profile import profile_table
 from harness.report.render import print_table
+from harness.spec.errors import InputError
 
 
 def profile(arguments: Namespace) -> int:
     stages: list[Entrant]
     if arguments.stages == ["matmul"]:
+        if arguments.knobs:
+            raise InputError(
+                "matmul chooses its own knobs: profile harness/kernels/persistent instead"
+            )
         stages, problem = [MatmulEntrant()], matmul_problem(arguments)
     else:
         named = stages_named(arguments.stages)

@@ -74,11 +74,9 @@ class Search:
 
     def run(self, plans: Plans) -> Tuned:
         ours = {}
-        for config, plan in plans.items():
-            self._channel.watch(
-                (self._problem, str(config))
-            )  # a failure costs one problem, not all
-            ours[config] = Launcher(plan.result(), self._device)
+        for tried, plan in plans.items():
+            self._channel.watch((self._problem, str(tried)))  # a failure costs one problem, not all
+            ours[tried] = Launcher(plan.result(), self._device)
         theirs = self._vendor_candidates()
         config, algorithm = self.best(ours), self.best(theirs)
         winners: dict[str, Runnable] = {"custom": ours[config]} if config else {}

@@ -132,7 +132,14 @@ class Operation:
                 )
             addresses[index] = address
             layouts.append((layout, address & -address & (BASE_ALIGNMENT - 1)))
-        return self._prepared(tuple(layouts), options), addresses
+        try:
+            return self._prepared(tuple(layouts), options), addresses
+        except TypeError as error:
+            if "unhashable" not in str(error):
+                raise
+        return self._prepare_anew(
+            tuple(layouts), options
+        ), addresses  # whose checks name the option
 
     def _prepare_anew(self, layouts: Layouts, options: tuple[Hashable, ...]) -> _Prepared:
         arguments = {

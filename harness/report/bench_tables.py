@@ -2,7 +2,7 @@
 
 from harness.report.bench import VERDICTS, Group, floor_share, groups, mean, problem_name
 from harness.report.formats import count, decimal, duration, percent, ratio
-from harness.report.ladder import CUBLAS, TUNED, quotient, tflops
+from harness.report.ladder import CUBLAS, TUNED, quotient
 from harness.report.ladder_tables import against_tuned, failure_notes
 from harness.report.machine import caveats, conditions
 from harness.report.table import Page, Table
@@ -55,7 +55,7 @@ def _shape_cells(row: Row) -> dict[str, str]:
         f"vs {TUNED}": against_tuned(row),
         f"vs {CUBLAS}": ratio(row.vs_cublas),
         "time": duration(row.microseconds),
-        "TFLOP/s": decimal(tflops(row)),
+        "TFLOP/s": decimal(row.tflops),
         "% of floor": percent(floor_share(row)),
         "untuned": ratio(row.untuned_vs_tuned),
         "without dependent launch": ratio(row.vs_tuned_without_dependent_launch),

@@ -64,7 +64,7 @@ class Ladder:
         row = self.row(name)
         if row is None or row.status != OK:
             return Speed()
-        return Speed(row.microseconds, tflops(row), row.vs_cublas, row.vs_copy)
+        return Speed(row.microseconds, row.tflops, row.vs_cublas, row.vs_copy)
 
     def gain(self, position: int) -> float | None:
         """The speed-up over the row before, if both have a speed."""
@@ -124,10 +124,6 @@ def variant(row: Row) -> str:
 def flops(row: Row) -> int:
     """A gated GEMM multiplies by two weights."""
     return (4 if row.epilogue.startswith("gated_") else 2) * row.m * row.n * row.k
-
-
-def tflops(row: Row) -> float | None:
-    return 1e-6 * flops(row) / row.microseconds if row.microseconds else None
 
 
 def share(row: Row) -> float | None:

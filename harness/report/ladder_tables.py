@@ -13,7 +13,6 @@ from harness.report.ladder import (
     share,
     short_titles,
     stage_labels,
-    tflops,
 )
 from harness.report.machine import caveats, conditions
 from harness.report.table import Page, Table
@@ -85,7 +84,7 @@ def _stage_cells(ladder: Ladder, position: int, peak: float | None) -> dict[str,
     row = ladder.rows[position]
     if row.status != OK:
         return {"time": row.status}
-    return _speed_cells(Speed(row.microseconds, tflops(row), row.vs_cublas), peak) | {
+    return _speed_cells(Speed(row.microseconds, row.tflops, row.vs_cublas), peak) | {
         "gain": ratio(ladder.gain(position), places=2),
         "error": "" if row.error is None else f"{row.error:.2f}",
         f"vs {TUNED}": against_tuned(row),

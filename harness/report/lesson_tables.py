@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from harness.report.formats import decimal, duration, ratio, scientific
-from harness.report.ladder import TUNED, label, ladders, tflops
+from harness.report.ladder import TUNED, label, ladders
 from harness.report.ladder_tables import NO_ROWS, against_tuned, failure_notes
 from harness.report.lessons import (
     PLAIN,
@@ -80,7 +80,7 @@ def _accuracy_cells(row: Row) -> dict[str, str]:
         return {"time": row.status}
     return {
         "time": duration(row.microseconds),
-        "TFLOP/s": decimal(tflops(row)),
+        "TFLOP/s": decimal(row.tflops),
         "total error": scientific(row.relative_error),
         "accumulator's error": scientific(row.accumulator_error),
     }

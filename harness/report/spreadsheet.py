@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import fields
 
 from harness.report.formats import printable
-from harness.report.ladder import tflops
 from harness.spec.results import Row
 
 _FIELDS = [field.name for field in fields(Row) if field.name != "other"]
@@ -21,7 +20,7 @@ def rows_csv(rows: Sequence[Row]) -> str:
     writer.writerow(map(_cell, known + extras))
     for row in rows:
         values = [getattr(row, name) for name in _FIELDS]
-        writer.writerow(map(_cell, [*values, tflops(row), *map(row.other.get, extras)]))
+        writer.writerow(map(_cell, [*values, row.tflops, *map(row.other.get, extras)]))
     return text.getvalue()
 
 

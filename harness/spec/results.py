@@ -94,7 +94,9 @@ class Row:
 
     @property
     def tflops(self) -> float | None:
-        return 2e-6 * self.m * self.n * self.k / self.microseconds if self.microseconds else None
+        products = 2 if self.epilogue.startswith("gated") else 1
+        flops = 2 * products * self.m * self.n * self.k
+        return flops / self.microseconds / 1e6 if self.microseconds else None
 
 
 @dataclass

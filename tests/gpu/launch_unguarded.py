@@ -1,6 +1,7 @@
 """Launches each kernel on arrays with no guard bytes, so that a sanitizer sees any overrun."""
 
 from support import padded, with_layouts
+from test_pipelines import CONFIGS, Production
 
 from harness.gpu.device import current_device
 from harness.gpu.launcher import Launcher
@@ -9,7 +10,7 @@ from harness.gpu.stream import Stream
 from harness.spec import Problem
 from harness.spec.operands import address_list
 from harness.spec.problem import OPS
-from harness.stage import all_stages
+from harness.stage import all_stages, every_stage
 
 
 def cases():
@@ -17,6 +18,15 @@ def cases():
     for stage in all_stages():
         yield stage, ragged
         yield stage, Problem.gemm(137, 267, 200 if stage.needs_hopper else 203)
+    for stage in every_stage():
+        if stage.problems:
+            own = stage.problems[0]
+            yield (
+                stage,
+                padded(Problem.dense("gemm", (137, 267, 403), own.dtype.name, own.epilogue)),
+            )
+    for config in CONFIGS:
+        yield Production(config), Problem.dense("gemm", (137, 267, 1003), "bf16", "bias_gelu")
     for op in OPS[1:]:
         for stage in all_stages(op):
             for dtype in ("fp16", "fp32"):

@@ -1,5 +1,7 @@
 """Races, which show only over many runs, on short K or with other work on the GPU."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import pytest
 
@@ -7,12 +9,37 @@ from harness.gpu.memory import Buffer
 from harness.gpu.stream import Graph, Stream
 from harness.lab.check.bound import Inputs
 from harness.lab.check.checker import Checker
+from harness.ops.gemm.config import SHARED_RING_KIB, Config
+from harness.ops.gemm.custom import custom_steps
 from harness.spec import A, B, D, Problem
+from harness.spec.division import SPLIT_K, STREAM_K
 from harness.spec.operands import address_list
-from harness.stage import all_stages
+from harness.stage import every_stage
 
+
+@dataclass(frozen=True)
+class Production:
+    config: Config
+
+    @property
+    def name(self):
+        return str(self.config)
+
+    def steps(self, problem, device):
+        # A split cannot be longer than K.
+        splits = min(self.config.splits, max(1, problem.k // 64))
+        return custom_steps(problem, replace(self.config, splits=splits), device)
+
+
+CONFIGS = [
+    Config("persistent", 128, 256, 2, cluster_m=2),
+    Config("persistent", 192, 192, 3, cluster_n=2, schedule=STREAM_K),
+    Config("persistent", 64, 128, 1, schedule=SPLIT_K, ring_kib=SHARED_RING_KIB),
+    Config("skinny", 128, 64, 2, splits=2, ring_kib=SHARED_RING_KIB),
+]
+STAGES = [stage for stage in every_stage() if stage.needs_hopper]
 pipelined = pytest.mark.parametrize(
-    "entrant", [stage for stage in all_stages() if stage.needs_hopper], ids=lambda s: s.name
+    "entrant", [*STAGES, *map(Production, CONFIGS)], ids=lambda entrant: entrant.name
 )
 
 

@@ -1,5 +1,6 @@
 """Chooses between our kernels and cuBLASLt, and says why."""
 
+import warnings
 from dataclasses import dataclass, replace
 
 from harness.gpu.cublaslt import Algorithm
@@ -32,7 +33,16 @@ class Choice:
 def tuned_for(problem: Problem, device: DeviceSpec) -> Tuned | None:
     if not default_path().exists():  # and so a user who never tunes need never load cuBLASLt
         return None
-    return user_table().lookup(environment_of(device), problem.key)
+    table, environment = user_table(), environment_of(device)
+    tuned = table.lookup(environment, problem.key)
+    if tuned is None and table.stale(environment, problem.key):
+        # The same text for every problem, so that Python shows it once.
+        warnings.warn(
+            f"{default_path()} has entries from another GPU, library version or kernel source, "
+            "which are not used: run `python -m harness tune` again",
+            stacklevel=1,
+        )
+    return tuned
 
 
 def stored_algorithm(tuned: Tuned | None) -> Algorithm | None:
@@ -52,21 +62,22 @@ def choose(
     obstacle = why_not_custom(problem, device)
     if obstacle and backend == "custom":
         raise Unsupported(f'{obstacle}: use backend="auto"')
+    if obstacle:
+        return Choice("cublas", obstacle, algorithm=stored_algorithm(tuned))
+    stored = Config.from_stored(tuned.config) if tuned else None
+    config = stored or best_config(after_repacking(problem), device)
     if backend != "auto":
         reason = f'backend="{backend}"'
-    elif obstacle:
-        backend, reason = "cublas", obstacle
-    elif tuned and tuned.config:  # `algos --sweep` alone has not timed ours
+    elif tuned and stored:  # `algos --sweep` alone has not timed ours
         backend, reason = tuned.winner, _measurement(tuned)
     else:
-        backend, reason = untuned_preference(problem)
+        backend, reason = untuned_preference(problem, config, device)
     if backend == "cublas":
         return Choice(backend, reason, algorithm=stored_algorithm(tuned))
-    if tuned and (config := Config.from_stored(tuned.config)):
-        return Choice(backend, f"{reason}; a tuned configuration", config)
-    config = best_config(aligned := after_repacking(problem), device)
+    if stored:
+        return Choice(backend, f"{reason}; a tuned configuration", stored)
     if reuse:
-        config = built_or(config, aligned, device)
+        config = built_or(config, after_repacking(problem), device)
     return Choice(backend, f"{reason}; the cost model's configuration", config)
 
 

@@ -51,8 +51,8 @@ class Work(NamedTuple):
 
 
 def work_of(problem: Problem, of: Columns, device: DeviceSpec) -> Work:
-    tile_m = np.where(of.swapped, of.block_n, of.block_m)
-    tile_n = np.where(of.swapped, of.block_m, of.block_n)
+    tile_m: Column = np.where(of.swapped, of.block_n, of.block_m)
+    tile_n: Column = np.where(of.swapped, of.block_m, of.block_n)
     down, across = np.ceil(problem.m / tile_m), np.ceil(_weights(problem) / tile_n)
     tiles = np.ceil(down / of.cluster_m) * np.ceil(across / of.cluster_n)
     steps = float(np.ceil(problem.k * problem.dtype.size / 128))
@@ -144,7 +144,10 @@ def _overheads(problem: Problem, of: Columns, work: Work, c: Constants) -> Colum
     costly = problem.activation in ("gelu", "silu") or problem.c or problem.up
     spare = np.where(of.consumers == 3, 112, 192) - sums
     unhidden = 1 - np.clip(spare / (sums if costly else sums / 2), 0, 1)
-    between = c.between_tiles + c.unhidden_store * (3 if costly else 1) * outputs * unhidden
+    between = (
+        c.between_tiles
+        + c.unhidden_store * (2 if costly and not problem.up else 1) * outputs * unhidden
+    )
     persistent = work.rounds * between + c.last_store * outputs
     skinny = (
         (work.rounds - 1) * c.skinny_restart

@@ -8,7 +8,6 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from harness.report.formats import clipped
-from harness.report.ladder import tflops
 from harness.report.lessons import formats_by_depth
 from harness.report.plots.style import MUTED, empty_figure, titled_figure
 from harness.spec.results import OK, Results, Row
@@ -38,7 +37,7 @@ def draw(results: Results) -> Figure:
         for number, rows in enumerate(series.values()):
             _draw_format(axes, rows, error, sizes, _LOOKS[number % len(_LOOKS)])
         _frame(axes, title, reference)
-    grid[0].set(ylabel="TFLOP/s", ylim=(0, 1.07 * max(tflops(row) or 0 for row in timed)))
+    grid[0].set(ylabel="TFLOP/s", ylim=(0, 1.07 * max(row.tflops or 0 for row in timed)))
     _legends(figure, list(series), sizes)
     return figure
 
@@ -48,7 +47,7 @@ def _draw_format(
 ) -> None:
     colour, marker = look
     rows = [row for row in rows if row.status == OK and error(row)]
-    xs, ys = [error(row) or 0 for row in rows], [tflops(row) or 0 for row in rows]
+    xs, ys = [error(row) or 0 for row in rows], [row.tflops or 0 for row in rows]
     areas = [sizes[row.k] ** 2 for row in rows]
     axes.plot(xs, ys, color=colour, lw=1.3)
     axes.scatter(xs, ys, areas, color=colour, marker=marker, edgecolors="white", lw=0.5, zorder=3)
