@@ -118,7 +118,7 @@ def _compiles(config: Config, traits: Traits) -> bool:
     wgmmas = ceil_div(config.block_m, 64 * config.consumers)
     registers = (wgmmas + traits.promotes) * config.block_n // 2
     if config.kernel == "persistent":
-        return registers <= {1: 192, 2: 160 if traits.has_c else 200, 3: 100}[config.consumers]
+        return registers <= {1: 192, 2: 128 if traits.has_c else 200, 3: 100}[config.consumers]
     slot_kib = (config.block_m + config.block_n) / 8
     return (
         registers <= {1: 192, 2: 128, 3: 80}[config.consumers] and 4 * slot_kib <= config.ring_kib
