@@ -52,7 +52,7 @@ def test_auto_takes_the_winner_and_each_backend_its_own_tuned_best(winner, backe
 
 @pytest.mark.parametrize("entry", [None, replace(tuned("cublas"), config=None)])
 def test_until_ours_is_timed_auto_follows_the_rules(entry):
-    backend, reason = untuned_preference(PROBLEM)
+    backend, reason = untuned_preference(PROBLEM, best_config(PROBLEM, H100), H100)
     choice = choose(PROBLEM, H100, "auto", entry)
     assert choice.backend == backend
     assert reason in choice.reason
