@@ -1,6 +1,7 @@
 """The blocks that the docs can ask for. Each takes the checkout, then the marker's arguments."""
 
 import inspect
+import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from harness.report.machine import machine_table
 from harness.report.markdown import page_markdown
 from harness.report.models import models_block
 from harness.report.profile import profile_table
-from harness.report.table import Page
+from harness.report.table import Page, Table
 from harness.spec.counters import Profile
 from harness.spec.errors import InputError
 from harness.spec.results import Results
@@ -72,6 +73,16 @@ def _lesson(checkout: Path, kind: str) -> Page:
     return LESSONS[kind](results) if results else []
 
 
+def _budgets(checkout: Path) -> Page:
+    path = checkout / "reports" / "gpu-tests.json"
+    measured = json.loads(path.read_text()).get("measured", {}) if path.exists() else {}
+    rows = [
+        [test.removeprefix("test_").replace("_", " ").replace("[", " at ").rstrip("]"), figure]
+        for test, figure in measured.items()
+    ]
+    return [Table("", ["test", "measured"], rows)] if rows else []
+
+
 def _machine(checkout: Path, report: str) -> Page:
     results = _results(checkout, report)
     return [machine_table(results)] if results else []
@@ -88,6 +99,7 @@ BLOCKS: dict[str, Callable[..., Page]] = {
     "bench": _bench,
     "bench-groups": _bench_groups,
     "lesson": _lesson,
+    "budgets": _budgets,
     "machine": _machine,
     "models": models_block,
 }
