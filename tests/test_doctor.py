@@ -11,6 +11,7 @@ from dataclasses import replace
 import pytest
 
 from harness.gpu.requirements import driver_cuda_version
+from harness.lab import tools
 from harness.lab.doctor import PACKAGES, Finding, findings, judge_gpu, judge_gpu_tests
 from harness.spec.device import H100
 
@@ -64,6 +65,13 @@ def test_no_driver_is_a_problem(here):
     assert (here["driver"].state, here["GPU"].state) == ("problem", "problem")
     assert here["driver"].text == "no NVIDIA driver was found"
     assert "python -m harness build" in here["driver"].remedy
+
+
+def test_a_missing_tool_names_every_command_that_uses_it(monkeypatch):
+    monkeypatch.setattr(tools, "find_tool", lambda _: None)
+    texts = {finding.topic: finding.text for finding in findings()}
+    assert "`profile`" in texts["ncu"] and "`ablate`" in texts["ncu"]
+    assert "`check --sanitize`" in texts["compute-sanitizer"]
 
 
 def test_with_no_package_at_all_each_is_named(pytestconfig, here):

@@ -65,7 +65,7 @@ def findings() -> list[Finding]:
         _checked("cuBLASLt", _cublaslt),
         _checked("driver", _driver),
         _checked("GPU", _gpu),
-        _checked("ncu", partial(_tool, "ncu", "`profile`", "Nsight Compute"), "warning"),
+        _checked("ncu", _ncu, "warning"),
         _checked("compute-sanitizer", _sanitizer, "warning"),
         _checked("cache", _cache, "warning"),
     ]
@@ -206,17 +206,22 @@ def _gpu() -> _Verdict:
     return judge_gpu(current_device().spec)
 
 
-def _tool(name: str, user: str, product: str) -> _Verdict:
+def _tool(name: str, users: str, product: str) -> _Verdict:
     from harness.lab.tools import find_tool
 
     if path := find_tool(name):
         return "ok", str(path), None
     remedy = f"install {product}, and put {name} on PATH"
-    return "warning", f"not found; only {user} needs it", remedy
+    return "warning", f"not found; only {users} need it", remedy
+
+
+def _ncu() -> _Verdict:
+    return _tool("ncu", "`profile` and the counters of `ablate`", "Nsight Compute")
 
 
 def _sanitizer() -> _Verdict:
-    return _tool("compute-sanitizer", "`make gpu-test`", "the CUDA toolkit")
+    users = "`check --sanitize` and some of the GPU tests"
+    return _tool("compute-sanitizer", users, "the CUDA toolkit")
 
 
 def _cache() -> _Verdict:

@@ -1,4 +1,8 @@
-"""Races, which show only over many runs, on short K or with other work on the GPU."""
+"""Races, which show only over many runs, on short K or with other work on the GPU.
+
+These are stricter than the repeats of `check`, which must pass any right kernel of a user's: here
+the inputs are not integers, the bits must repeat, and no time limit cuts the runs short.
+"""
 
 from dataclasses import dataclass, replace
 

@@ -80,11 +80,7 @@ def _plan(case: Case, trial: Trial, device: DeviceSpec) -> Plan:
 
 
 def coolest_first(trials: Collection[Trial]) -> list[list[Trial]]:
-    """The groups that are timed one after another.
-
-    The clock takes seconds to recover from the power cap, so a sample that draws less would be
-    timed at the clock that a hotter one left behind.
-    """
+    """The groups that are timed one after another, so that none follows one that draws more."""
     groups = (
         [trial for trial in trials if not trial.sustained],
         [trial for trial in trials if trial.sustained and trial.operands == "zeros"],
