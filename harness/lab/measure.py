@@ -1,18 +1,16 @@
 """The worker's side of a run: check, time, and check again."""
 
-import random
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, product
+from itertools import chain
 from statistics import median
 
 from harness.gpu import sensors
 from harness.gpu.device import Device, current_device
 from harness.gpu.launcher import Launcher, Runnable
 from harness.lab.baselines import CublasBaselines
-from harness.lab.check.bound import Inputs
 from harness.lab.check.checker import Checker
 from harness.lab.check.kernels import lab_kernels
 from harness.lab.copy_baselines import CopyBaselines
@@ -134,16 +132,13 @@ class Contest:
 
     def _check(self, checkers: Sequence[Checker], doing: str) -> None:
         self._progress(doing)
-        for checker, integers in product(checkers, (False, True)):
-            checker.load(Inputs(random.getrandbits(48), integers))
-            self._kernels.stream.synchronize()  # a fault in the reference is not the entrant's
-            for name in [name for name in self._entrants if checker.problem in self._parts[name]]:
-                self._watch(name)
-                verdict = checker.check(self._parts[name][checker.problem])
+        for checker in checkers:
+            part = checker.problem
+            runners = {n: self._parts[n][part] for n in self._entrants if part in self._parts[n]}
+            for name, verdict in checker.check_afresh(runners, self._watch, self._channel.watch):
                 self._errors[name] = max(self._errors[name], verdict.error)
                 if verdict.fault:
                     self._drop(name, results.WRONG, verdict.fault)
-            self._channel.watch()
 
     def _watch(self, runner: str) -> None:
         name = runner.removesuffix(_SERIAL)

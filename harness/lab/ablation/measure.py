@@ -13,7 +13,6 @@ from harness.gpu.launcher import Launcher, Runnable
 from harness.lab.ablation import neighbour
 from harness.lab.ablation.trial import BASELINE, Case, Key, Trial
 from harness.lab.check import kernels as lab
-from harness.lab.check.bound import Inputs
 from harness.lab.check.checker import Checker
 from harness.lab.entrant import details_of, require_room, time_limit
 from harness.lab.machine import describe_machine
@@ -140,16 +139,12 @@ class _Contest:
         self._channel.send({self._case.key(t): self._finished(t) for t in self._trials.values()})
 
     def _check(self, checker: Checker) -> None:
-        for integers in (False, True):
-            checker.load(Inputs(random.getrandbits(48), integers))
-            self._kernels.stream.synchronize()  # a fault in the reference is not the trial's
-            for trial in [trial for trial in self._trials.values() if trial.entrant]:
-                self._watch(trial.name)
-                verdict, row = checker.check(self._runners[trial.name]), self._rows[trial.name]
-                row.error = max(row.error or 0, verdict.error)
-                if verdict.fault:
-                    self._drop(trial, self._case.row(trial, results.WRONG, verdict.fault))
-            self._channel.watch()
+        ours = {name: self._runners[name] for name, trial in self._trials.items() if trial.entrant}
+        for name, verdict in checker.check_afresh(ours, self._watch, self._channel.watch):
+            trial, row = self._trials[name], self._rows[name]
+            row.error = max(row.error or 0, verdict.error)
+            if verdict.fault:
+                self._drop(trial, self._case.row(trial, results.WRONG, verdict.fault))
 
     def _races(self) -> dict[str, Race[str]]:
         """One for each kind of operands."""

@@ -1,6 +1,9 @@
 """Runs a kernel once, and compares every element of its output with the reference."""
 
+import random
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from harness.gpu.launcher import Runnable
 from harness.lab.check.bound import Inputs, bound_for
@@ -12,6 +15,8 @@ from harness.spec.dtypes import FP32
 from harness.spec.matrix import Matrix
 from harness.spec.operands import BIAS, SCALE_A, SCALE_B, UP, A, B, C, D, Operand, address_list
 from harness.spec.problem import Problem
+
+Name = TypeVar("Name")
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,29 @@ class Checker:
         if verdict.fault is None and self._wrote_outside(workspace):
             return Verdict("it wrote outside its workspace")
         return verdict
+
+    def check_afresh(
+        self,
+        runners: Mapping[Name, Runnable],
+        blame: Callable[[Name], None],
+        blame_nobody: Callable[[], None],
+    ) -> Iterator[tuple[Name, Verdict]]:
+        """Checks each on new normal inputs, and then those that passed on new integers.
+
+        The callbacks hear whose doing a hang or a fault would be from then on.
+        """
+        standing = dict(runners)
+        for integers in (False, True):
+            blame_nobody()
+            self.load(Inputs(random.getrandbits(48), integers))
+            self._kernels.stream.synchronize()  # a fault in the reference is not a runner's
+            for name, runner in list(standing.items()):
+                blame(name)
+                verdict = self.check(runner)
+                if verdict.fault:
+                    del standing[name]
+                yield name, verdict
+        blame_nobody()
 
     def judge_output(self) -> Verdict:
         """Judges whatever is in D now, and leaves D erased if it was right."""

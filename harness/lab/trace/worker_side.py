@@ -1,13 +1,11 @@
 """The worker's side of `trace`."""
 
-import random
 from itertools import product
 
 from harness.compiler.build import in_parallel, instrumented
 from harness.compiler.instruments import TRACE, WATCHDOG
 from harness.gpu.device import Device, current_device
-from harness.gpu.launcher import Launcher
-from harness.lab.check.bound import Inputs
+from harness.gpu.launcher import Launcher, Runnable
 from harness.lab.check.checker import Checker
 from harness.lab.check.kernels import lab_kernels
 from harness.lab.entrant import Entrant, require_room, time_limit
@@ -50,16 +48,16 @@ def check_and_trace(channel: Channel, entrant: Entrant, problem: Problem) -> Non
 def _fault_of(
     channel: Channel, name: str, steps: list[Step], problem: Problem, device: Device
 ) -> str | None:
-    kernels, seconds = lab_kernels(device), time_limit(problem)
-    checker = Checker(problem, kernels)
+    checker, seconds = Checker(problem, lab_kernels(device)), time_limit(problem)
     # The checked build goes first, so that a hang is explained.
-    runners = (Watched(steps, device, seconds), Launcher(steps, device))
-    for integers in (False, True):
-        channel.watch()
-        checker.load(Inputs(random.getrandbits(48), integers))
-        kernels.stream.synchronize()  # a fault in the reference is not the entrant's
-        for runner in runners:
-            channel.watch(name, seconds + 2)
-            if fault := checker.check(runner).fault:
-                return f"it is wrong: {fault}. `check stage` says more"
+    builds: dict[str, Runnable] = {
+        "checked": Watched(steps, device, seconds),
+        "ordinary": Launcher(steps, device),
+    }
+    verdicts = checker.check_afresh(
+        builds, lambda _: channel.watch(name, seconds + 2), channel.watch
+    )
+    for _, verdict in verdicts:
+        if verdict.fault:
+            return f"it is wrong: {verdict.fault}. `check stage` says more"
     return None
