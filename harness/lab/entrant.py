@@ -1,16 +1,18 @@
 """What the lab can check and time: a stage, or anything that plans like one."""
 
 import os
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from harness.spec.device import DeviceSpec
-from harness.spec.errors import InputError, KernelError
+from harness.spec.errors import CompileError, InputError, KernelError, MachineError, Unsupported
 from harness.spec.problem import Problem
 from harness.spec.program import Step
-from harness.spec.results import Row
+from harness.spec.results import DECLINED, DID_NOT_COMPILE, NEEDS_HOPPER, WRONG, Row
 
 _SLOWEST_FLOPS, _SLOWEST_BYTES_A_SECOND = 2e11, 5e9  # well under a naive kernel's
+
+Planned = TypeVar("Planned")
 
 
 class Entrant(Protocol):
@@ -28,6 +30,31 @@ class Entrant(Protocol):
 class Plan(NamedTuple):
     steps: list[Step]  # what to time
     parts: dict[Problem, list[Step]]  # what to check
+
+
+class NoPlan(NamedTuple):
+    status: str
+    detail: str
+
+
+def try_planning(
+    entrant: Entrant, device: DeviceSpec, plan: Callable[[], Planned]
+) -> Planned | NoPlan:
+    """For a run that goes on without this entrant. It raises what is not the entrant's doing."""
+    if entrant.needs_hopper and not device.is_hopper:
+        detail = f"it needs Hopper (an H100 or H200), and this is an {device.name}"
+        return NoPlan(NEEDS_HOPPER, detail)
+    try:
+        return plan()
+    except Unsupported as error:
+        return NoPlan(DECLINED, str(error))
+    except KernelError as error:
+        return NoPlan(DID_NOT_COMPILE if isinstance(error, CompileError) else WRONG, str(error))
+
+
+def require_suitable_gpu(entrant: Entrant, device: DeviceSpec) -> None:
+    if entrant.needs_hopper and not device.is_hopper:
+        raise MachineError(f"{entrant.name} needs Hopper, and this is an {device.name}")
 
 
 def plan_of(entrant: Entrant, problem: Problem, device: DeviceSpec) -> Plan:

@@ -16,12 +16,14 @@ from harness.lab.check.kernels import lab_kernels
 from harness.lab.copy_baselines import CopyBaselines
 from harness.lab.entrant import (
     Entrant,
+    NoPlan,
     Plan,
     details_of,
     plan_of,
     require_room,
     row_for,
     time_limit,
+    try_planning,
 )
 from harness.lab.look_ahead import looking_ahead
 from harness.lab.machine import describe_machine
@@ -29,19 +31,12 @@ from harness.lab.rotation import Rotation
 from harness.lab.timing import Race
 from harness.lab.worker import Channel
 from harness.spec import results
-from harness.spec.errors import CompileError, HarnessError, KernelError, Unsupported
 from harness.spec.problem import Problem
 from harness.spec.program import Step, without_dependent_launch
 
 _SERIAL = " without dependent launch"
-_STATUS_OF_ERROR = (
-    (Unsupported, results.DECLINED),
-    (CompileError, results.DID_NOT_COMPILE),
-    (KernelError, results.WRONG),
-)
 
-
-Plans = Mapping[str, Future[Plan | None]]  # by entrant; None for one that needs another GPU
+Plans = Mapping[str, Future[Plan | NoPlan]]  # by entrant
 
 
 class Contest:
@@ -59,11 +54,8 @@ class Contest:
         self._timed_as: dict[str, str] = {}  # for an entrant that is the same as another runner
         self._errors = dict.fromkeys(self._entrants, 0.0)
 
-    def run(self, sustained: bool, plans: Plans | None = None) -> None:
+    def run(self, sustained: bool, plans: Plans) -> None:
         self._progress("compiling")
-        if plans is None:
-            with ThreadPoolExecutor() as pool:
-                plans = _start_planning(self._problem, self._entrants.values(), self._device, pool)
         self._enter_all(plans)
         if not self._entrants:
             return
@@ -99,17 +91,9 @@ class Contest:
 
     def _enter_all(self, plans: Plans) -> None:
         for name, entrant in list(self._entrants.items()):
-            try:
-                plan = plans[name].result()
-            except HarnessError as error:
-                status = next((s for kind, s in _STATUS_OF_ERROR if isinstance(error, kind)), None)
-                if status is None:
-                    raise
-                self._drop(name, status, str(error))
-                continue
-            if plan is None:
-                detail = f"it needs Hopper (an H100 or H200), and this is an {self._device.name}"
-                self._drop(name, results.NEEDS_HOPPER, detail)
+            plan = plans[name].result()
+            if isinstance(plan, NoPlan):
+                self._drop(name, plan.status, plan.detail)
                 continue
             for note in dict.fromkeys(note for step in plan.steps for note in step.kernel.notes):
                 self._progress(f"{name}: compiler note {note.code}: {note.explanation}")
@@ -181,8 +165,7 @@ def _start_planning(
 ) -> Plans:
     spec = device.spec
 
-    def attempt(entrant: Entrant) -> Plan | None:
-        fits = spec.is_hopper or not entrant.needs_hopper
-        return plan_of(entrant, problem, spec) if fits else None
+    def attempt(entrant: Entrant) -> Plan | NoPlan:
+        return try_planning(entrant, spec, lambda: plan_of(entrant, problem, spec))
 
     return {entrant.name: pool.submit(attempt, entrant) for entrant in entrants}

@@ -8,10 +8,10 @@ from harness.gpu.device import current_device
 from harness.gpu.launcher import Launcher, Runnable
 from harness.gpu.profiler import profiled
 from harness.lab.check.kernels import lab_kernels
-from harness.lab.entrant import Entrant, require_room
+from harness.lab.entrant import Entrant, require_room, require_suitable_gpu
 from harness.lab.rotation import Rotation
 from harness.ops.gemm import vendor
-from harness.spec.errors import HarnessError, MachineError
+from harness.spec.errors import HarnessError
 from harness.spec.problem import Problem
 
 
@@ -28,8 +28,7 @@ def _launch(entrants: Sequence[Entrant], problem: Problem) -> tuple[str, list[in
     device = current_device()
     require_room(problem, device.memory_bytes, f"the {device.name}")
     for entrant in entrants:
-        if entrant.needs_hopper and not device.spec.is_hopper:
-            raise MachineError(f"{entrant.name} needs Hopper, and this is an {device.name}")
+        require_suitable_gpu(entrant, device.spec)
     plans = [entrant.steps(problem, device.spec) for entrant in entrants]
     runners: list[Runnable] = [Launcher(steps, device) for steps in plans]
     if problem.op == "gemm":

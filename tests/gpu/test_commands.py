@@ -9,7 +9,7 @@ import sys
 import pytest
 from support import edited_stage, harness
 
-from harness.lab.ncu import find_tool
+from harness.lab.tools import find_tool
 from harness.spec.counters import Profile
 from harness.spec.device import H100
 
@@ -53,8 +53,8 @@ def test_bad_stages_get_no_speed_and_the_rest_still_run(tmp_path):
 
 
 @pytest.mark.exclusive
-def test_the_order_of_the_stages_does_not_change_their_ratios(device):
-    from harness.lab.measure import Contest
+def test_the_order_of_the_stages_does_not_change_their_ratios():
+    from harness.lab.measure import measure_all
     from harness.spec import Problem
     from harness.stage import find_stage
 
@@ -66,9 +66,7 @@ def test_the_order_of_the_stages_does_not_change_their_ratios(device):
 
     def rows(names):
         sent = Collector()
-        Contest(sent, Problem.gemm(2048, 2048, 2048), list(map(find_stage, names)), device).run(
-            False
-        )
+        measure_all(sent, {Problem.gemm(2048, 2048, 2048): list(map(find_stage, names))}, False)
         return {message[1].kernel: message[1] for message in sent if isinstance(message, tuple)}
 
     forward, backward = rows(["04", "05", "07"]), rows(["07", "05", "04"])

@@ -14,7 +14,7 @@ from harness.lab.ablation import neighbour
 from harness.lab.ablation.trial import BASELINE, Case, Key, Trial
 from harness.lab.check import kernels as lab
 from harness.lab.check.checker import Checker
-from harness.lab.entrant import details_of, require_room, time_limit
+from harness.lab.entrant import NoPlan, details_of, require_room, time_limit, try_planning
 from harness.lab.machine import describe_machine
 from harness.lab.ratios import Ratio
 from harness.lab.rotation import Rotation
@@ -23,7 +23,7 @@ from harness.lab.worker import Channel
 from harness.ops.gemm import vendor
 from harness.spec import results
 from harness.spec.device import DeviceSpec
-from harness.spec.errors import CompileError, HarnessError, KernelError, Unsupported
+from harness.spec.errors import HarnessError, Unsupported
 from harness.spec.program import Step
 from harness.spec.results import Row
 
@@ -66,16 +66,8 @@ def plans_of(cases: Sequence[Case], device: DeviceSpec) -> dict[Key, Plan]:
 
 
 def _plan(case: Case, trial: Trial, device: DeviceSpec) -> Plan:
-    if trial.needs_hopper and not device.is_hopper:
-        detail = f"it needs Hopper (an H100 or H200), and this is an {device.name}"
-        return case.row(trial, results.NEEDS_HOPPER, detail)
-    try:
-        return trial.steps(case.problem, device)
-    except Unsupported as error:
-        return case.row(trial, results.DECLINED, str(error))
-    except KernelError as error:
-        status = results.DID_NOT_COMPILE if isinstance(error, CompileError) else results.WRONG
-        return case.row(trial, status, str(error))
+    plan = try_planning(trial, device, lambda: trial.steps(case.problem, device))
+    return case.row(trial, plan.status, plan.detail) if isinstance(plan, NoPlan) else plan
 
 
 def coolest_first(trials: Collection[Trial]) -> list[list[Trial]]:

@@ -12,10 +12,9 @@ from harness.lab.check.guarded import Guarded
 from harness.lab.check.kernels import ERASED, lab_kernels
 from harness.lab.diagnosis.cases import Case, tile_of
 from harness.lab.diagnosis.observation import Observation, Stored
-from harness.lab.entrant import require_room, time_limit
+from harness.lab.entrant import require_room, require_suitable_gpu, time_limit
 from harness.lab.watchdog import Watched
 from harness.lab.worker import Channel
-from harness.spec.errors import MachineError
 from harness.spec.operands import D, Operand
 from harness.spec.problem import Problem
 from harness.spec.program import Step
@@ -36,8 +35,7 @@ class Failure:
 class Trials:
     def __init__(self, channel: Channel, stage: Stage, like: Problem) -> None:
         self.channel, self.stage, self.device = channel, stage, current_device()
-        if stage.needs_hopper and not self.device.spec.is_hopper:
-            raise MachineError(f"{stage.name} needs Hopper, and this is an {self.device.name}")
+        require_suitable_gpu(stage, self.device.spec)
         self.kernel = stage.build(like, self.device.spec)
         self.kernels = lab_kernels(self.device)
         self.suspect: Case | None = None  # the last case to have the GPU

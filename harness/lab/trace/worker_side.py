@@ -8,12 +8,11 @@ from harness.gpu.device import Device, current_device
 from harness.gpu.launcher import Launcher, Runnable
 from harness.lab.check.checker import Checker
 from harness.lab.check.kernels import lab_kernels
-from harness.lab.entrant import Entrant, require_room, time_limit
+from harness.lab.entrant import Entrant, require_room, require_suitable_gpu, time_limit
 from harness.lab.trace.job import Fault
 from harness.lab.trace.recorder import trace_steps
 from harness.lab.watchdog import Watched
 from harness.lab.worker import Channel
-from harness.spec.errors import MachineError
 from harness.spec.hang import HangError
 from harness.spec.problem import Problem
 from harness.spec.program import Step
@@ -25,8 +24,7 @@ def check_and_trace(channel: Channel, entrant: Entrant, problem: Problem) -> Non
     """Sends lines of progress, and then a `Timeline` or a `Fault`."""
     device = current_device()
     require_room(problem, device.memory_bytes, f"the {device.name}")
-    if entrant.needs_hopper and not device.spec.is_hopper:
-        raise MachineError(f"{entrant.name} needs Hopper, and this is an {device.name}")
+    require_suitable_gpu(entrant, device.spec)
     channel.send("compiling")
     steps = entrant.steps(problem, device.spec)
     builds = product({step.kernel for step in steps}, (WATCHDOG, TRACE))
