@@ -12,9 +12,9 @@ from support import edited_stage, harness
 
 from harness.cli import output
 from harness.cli.main import main
-from harness.cli.measure import run_and_report
 from harness.cli.output import OutputFolder
 from harness.cli.selection import stages_named
+from harness.cli.series import run_and_report
 from harness.ops.tuning_table import Environment, Tuned, TuningTable
 from harness.spec.results import Machine, Results, Row
 from harness.stage import all_stages
@@ -248,12 +248,12 @@ def test_results_so_far_survive_ctrl_c():
     class Interrupted:
         results = Results(RESULTS.machine, RESULTS.rows, complete=False)
 
-        def run(self, sustained, progress, keep):
+        def run(self, progress, keep):
             keep(self.results)
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        run_and_report(Interrupted(), Namespace(out=None, overwrite=False, sustained=False))
+        run_and_report(Interrupted(), Namespace(out=None, overwrite=False))
     (saved,) = Path("results").glob("*/ladder.json")
     assert Results.load(saved) == Interrupted.results
     assert "04_tma" in saved.with_suffix(".md").read_text()

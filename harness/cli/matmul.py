@@ -5,9 +5,9 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import cast
 
-from harness.cli.measure import run_and_report
 from harness.cli.output import progress
 from harness.cli.selection import matmul_problem, require_possible
+from harness.cli.series import run_and_report
 from harness.cli.shapes import read_and_report
 from harness.lab.bench import SUITE, Bench
 from harness.lab.worker import Channel, WorkerLostError, in_worker
@@ -22,7 +22,8 @@ from harness.spec.shapes import ShapeList, layout_note
 
 
 def bench(arguments: Namespace) -> int:
-    return run_and_report(Bench(_shapes(arguments), arguments.command_line), arguments)
+    job = Bench(_shapes(arguments), arguments.command_line, arguments.sustained)
+    return run_and_report(job, arguments)
 
 
 def tune(arguments: Namespace) -> int:

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-from harness.cli.output import OutputFolder, progress
+from harness.cli.output import progress
 from harness.cli.selection import (
     common_op,
     one_problem,
@@ -12,11 +12,12 @@ from harness.cli.selection import (
     stages_named,
     with_knobs,
 )
+from harness.cli.series import run_and_report
 from harness.lab.entrant import Entrant
 from harness.lab.ladder import Ladder
 from harness.lab.matmul_entrant import MatmulEntrant
 from harness.lab.studies import study_of
-from harness.report.render import print_tables, write_reports
+from harness.report.render import print_tables
 from harness.spec import results
 from harness.spec.errors import InputError, KernelError, MachineError, Unsupported
 from harness.spec.problem import Problem
@@ -35,8 +36,8 @@ def run(arguments: Namespace) -> int:
     stage = find_stage(arguments.stage)
     problem = one_problem(arguments, stage)
     stage = with_knobs(stage, arguments, problem)
-    job = Ladder([problem], [stage], _kind(stage.op), arguments.command_line)
-    job.run(arguments.sustained, progress)
+    job = Ladder([problem], [stage], _kind(stage.op), arguments.command_line, arguments.sustained)
+    job.run(progress, keep=lambda _: None)
     (row,) = job.results.rows
     if row.status != results.OK:
         kind = _ERROR_OF_STATUS.get(row.status, KernelError)
@@ -54,7 +55,8 @@ def ladder(arguments: Namespace) -> int:
     shapes = [*(arguments.sizes or ()), *(arguments.shapes or ())]
     if len(names) == len(stages) == 1 and stages[0].study:
         problems = _study_problems(stages[0], shapes, arguments)
-        return run_and_report(study_of(stages[0], problems, arguments.command_line), arguments)
+        study = study_of(stages[0], problems, arguments.command_line, arguments.sustained)
+        return run_and_report(study, arguments)
     problems = [
         problem_of(op, shape, dtype, epilogue)
         for epilogue in arguments.epilogue or [None]
@@ -66,7 +68,8 @@ def ladder(arguments: Namespace) -> int:
         entrants.append(MatmulEntrant())
         if namesakes := [stage.folder for stage in stages if stage.name == entrants[-1].name]:
             raise InputError(f"two stages are called matmul: rename {namesakes[0]}")
-    return run_and_report(Ladder(problems, entrants, _kind(op), arguments.command_line), arguments)
+    job = Ladder(problems, entrants, _kind(op), arguments.command_line, arguments.sustained)
+    return run_and_report(job, arguments)
 
 
 def _study_problems(stage: Stage, shapes: list[Any], arguments: Namespace) -> list[Problem]:
@@ -82,16 +85,3 @@ def _study_problems(stage: Stage, shapes: list[Any], arguments: Namespace) -> li
 
 def _kind(op: str) -> str:
     return "ladder" if op == "gemm" else op
-
-
-def run_and_report(job: Ladder, arguments: Namespace) -> int:
-    name = f"{job.results.kind}.json"
-    folder = OutputFolder(arguments, [name])
-    try:
-        job.run(arguments.sustained, progress, keep=lambda now: now.save(folder.claim() / name))
-    finally:
-        if job.results.rows:
-            print_tables(job.results)
-            write_reports(job.results, folder.path)
-            progress(f"wrote {folder.path / name}, with its tables and plots")
-    return int(any(row.status in results.FAILURES for row in job.results.rows))

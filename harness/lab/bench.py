@@ -18,12 +18,13 @@ SUITE = Path(__file__).with_name("suite.csv")
 
 
 class Bench(Ladder):
-    def __init__(self, shapes: ShapeList, command: str) -> None:
+    def __init__(self, shapes: ShapeList, command: str, sustained: bool) -> None:
         self._shapes = shapes.shapes
         entrants: list[Entrant] = [TUNED, UNTUNED, AUTO]
         if find_spec("triton"):
             entrants.append(TRITON)
-        super().__init__([shape.problem for shape in self._shapes], entrants, "bench", command)
+        problems = [shape.problem for shape in self._shapes]
+        super().__init__(problems, entrants, "bench", command, sustained)
 
     @property
     def results(self) -> Results:

@@ -1,4 +1,4 @@
-"""Runs entrants on problems in a worker, and starts a new worker when a kernel kills one."""
+"""Every entrant on every problem, with the reason for each hang."""
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
@@ -6,62 +6,47 @@ from dataclasses import replace
 from typing import cast
 
 from harness.lab.entrant import Entrant, row_for
+from harness.lab.series import Series
 from harness.lab.worker import Channel, WorkerLostError, in_worker
 from harness.spec.errors import HarnessError
 from harness.spec.problem import Problem
-from harness.spec.results import HUNG, OK, Machine, Results, Row
+from harness.spec.results import HUNG, OK, Results, Row
 
 
-class Ladder:
-    """`results` is whole and current at every moment, so an interrupted run loses nothing."""
-
+class Ladder(Series[tuple[Problem, str]]):
     def __init__(
-        self, problems: Sequence[Problem], entrants: Sequence[Entrant], kind: str, command: str
+        self,
+        problems: Sequence[Problem],
+        entrants: Sequence[Entrant],
+        kind: str,
+        command: str,
+        sustained: bool,
     ) -> None:
         self._problems, self._entrants = list(dict.fromkeys(problems)), entrants
-        self._kind, self._command = kind, command
-        self._machine = Machine()
-        self._rows: dict[tuple[Problem, str], Row] = {}
+        self._sustained = sustained
+        keys = ((problem, entrant.name) for problem in self._problems for entrant in entrants)
+        super().__init__(keys, kind, command)
 
-    @property
-    def results(self) -> Results:
-        order = [
-            (problem, entrant.name) for problem in self._problems for entrant in self._entrants
-        ]
-        rows = [self._rows[key] for key in order if key in self._rows]
-        return Results(self._machine, rows, self._kind, complete=len(rows) == len(order))
-
-    def run(
-        self,
-        sustained: bool,
-        progress: Callable[[str], None],
-        keep: Callable[[Results], None] = lambda _: None,
-    ) -> None:
+    def run(self, progress: Callable[[str], None], keep: Callable[[Results], None]) -> None:
         def record(problem: Problem, row: Row) -> None:
             self._rows[problem, row.kernel] = row
             outcome = f"{row.microseconds:,.1f} us" if row.status == OK else row.status
             progress(f"{problem}: {row.kernel}: {outcome}")
             keep(self.results)
 
-        while work := self._remaining():
-            try:
-                for message in in_worker(self.measure, work, sustained):
-                    if isinstance(message, Machine):
-                        self._machine = replace(message, command=self._command)
-                    elif isinstance(message, str):
-                        progress(message)
-                    else:
-                        record(*message)
-            except WorkerLostError as lost:
-                problem, name = cast(tuple[Problem, str], lost.suspect)
-                entrant = next(entrant for entrant in self._entrants if entrant.name == name)
-                row = row_for(entrant, problem, lost.status, lost.detail)
-                record(problem, row)
-                if lost.status == HUNG:
-                    progress(f"{problem}: {name}: looking for the hang in the checked build")
-                    detail = f"{lost.detail}. {_why_it_hangs(entrant, problem)}"
-                    self._rows[problem, name] = replace(row, detail=detail)
-                    keep(self.results)
+        for outcome in self._outcomes(progress, self.measure, self._sustained):
+            if not isinstance(outcome, WorkerLostError):
+                record(*outcome)
+                continue
+            problem, name = cast(tuple[Problem, str], outcome.suspect)
+            entrant = next(entrant for entrant in self._entrants if entrant.name == name)
+            row = row_for(entrant, problem, outcome.status, outcome.detail)
+            record(problem, row)
+            if row.status == HUNG:
+                progress(f"{problem}: {name}: looking for the hang in the checked build")
+                detail = f"{row.detail}. {_why_it_hangs(entrant, problem)}"
+                self._rows[problem, name] = replace(row, detail=detail)
+                keep(self.results)
 
     def _remaining(self) -> dict[Problem, list[Entrant]]:
         work = {

@@ -96,8 +96,9 @@ def test_a_hang_in_no_mbarrier_names_the_candidates(outcomes):
 def test_the_ladder_explains_a_hang(tmp_path, monkeypatch):
     monkeypatch.setenv("GEMM_STAIRCASE_TIME_LIMIT", "0.5")
     number, *edit = FAULTS["bytes"]
-    ladder = Ladder([PROBLEM], [edited_stage(number, tmp_path / "hangs", *edit)], "ladder", "")
-    ladder.run(False, lambda _: None)
+    stage = edited_stage(number, tmp_path / "hangs", *edit)
+    ladder = Ladder([PROBLEM], [stage], "ladder", "", sustained=False)
+    ladder.run(print, keep=lambda _: None)
     (row,) = ladder.results.rows
     assert row.status == "hung"
     assert "shared.full[at.slot].wait(at.parity);" in row.detail

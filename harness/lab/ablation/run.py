@@ -1,28 +1,21 @@
-"""Runs experiments in a worker, which is replaced when a kernel kills it, and then under ncu."""
+"""Runs experiments in a worker, and then under ncu."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from harness.lab.ablation.counters import Job, count
 from harness.lab.ablation.trial import Case, Key
-from harness.lab.worker import Channel, WorkerLostError, in_worker
+from harness.lab.series import Series
+from harness.lab.worker import Channel, WorkerLostError
 from harness.spec.errors import HarnessError
-from harness.spec.results import OK, Machine, Results, Row
+from harness.spec.results import OK, Results, Row
 
 
-class Ablation:
-    """`results` is whole and current at every moment, so an interrupted run loses nothing."""
-
+class Ablation(Series[Key]):
     def __init__(self, cases: Sequence[Case], command: str) -> None:
-        self._cases, self._command = cases, command
+        self._cases = cases
         self._trials = {case.key(trial): (case, trial) for case in cases for trial in case.trials}
-        self._machine = Machine()
-        self._rows: dict[Key, Row] = {}
-
-    @property
-    def results(self) -> Results:
-        rows = [self._rows[key] for key in self._trials if key in self._rows]
-        return Results(self._machine, rows, "ablation", complete=len(rows) == len(self._trials))
+        super().__init__(self._trials, "ablation", command)
 
     def run(self, progress: Callable[[str], None], keep: Callable[[Results], None]) -> None:
         def record(rows: Mapping[Key, Row]) -> None:
@@ -32,17 +25,9 @@ class Ablation:
                     progress(f"{row.experiment}: {row.kernel}: {row.status}")
             keep(self.results)
 
-        while cases := self._remaining():
-            try:
-                for message in in_worker(self.measure, cases):
-                    if isinstance(message, Machine):
-                        self._machine = replace(message, command=self._command)
-                    elif isinstance(message, str):
-                        progress(message)
-                    else:
-                        record(message)
-            except WorkerLostError as lost:
-                record(self._rows_lost_with(lost))
+        for outcome in self._outcomes(progress, self.measure):
+            is_loss = isinstance(outcome, WorkerLostError)
+            record(self._rows_lost_with(outcome) if is_loss else outcome)
         if counted := self._with_counters(progress):
             record(counted)
 

@@ -11,14 +11,14 @@ from harness.spec.problem import Problem
 from harness.stage import Stage
 
 
-def study_of(stage: Stage, problems: Sequence[Problem], command: str) -> Ladder:
+def study_of(stage: Stage, problems: Sequence[Problem], command: str, sustained: bool) -> Ladder:
     if stage.study == "split_k":
         variants = [Variant(name, variant) for name, variant in stage.variants.items()]
-        return Ladder(problems, variants or [stage], stage.study, command)
+        return Ladder(problems, variants or [stage], stage.study, command, sustained)
     if stage.study == "epilogue_fusion":
-        return Ladder(problems, fusion_entrants(stage), stage.study, command)
+        return Ladder(problems, fusion_entrants(stage), stage.study, command, sustained)
     if stage.study == "fp8":
-        return PrecisionStudy(stage, problems, command)
+        return PrecisionStudy(stage, problems, command, sustained)
     raise KernelError(
         f"{stage.name} has STUDY = {stage.study!r}: use split_k, epilogue_fusion or fp8"
     )

@@ -23,7 +23,9 @@ class Precision(Variant):
 
 
 class PrecisionStudy(Ladder):
-    def __init__(self, stage: Stage, problems: Sequence[Problem], command: str) -> None:
+    def __init__(
+        self, stage: Stage, problems: Sequence[Problem], command: str, sustained: bool
+    ) -> None:
         entrants = [
             Precision("fp16, fp16 accumulator", stage.with_knobs({"FP16_SUMS": 1}), "fp16"),
             Precision("fp16", stage, "fp16"),
@@ -31,7 +33,8 @@ class PrecisionStudy(Ladder):
             Precision("fp8 fast", stage, "e4m3", fast_accum=True),
             Precision("fp8 accurate", stage, "e4m3"),
         ]
-        super().__init__(sorted(problems, key=lambda problem: problem.k), entrants, "fp8", command)
+        by_depth = sorted(problems, key=lambda problem: problem.k)
+        super().__init__(by_depth, entrants, "fp8", command, sustained)
 
     @staticmethod
     def measure(
