@@ -4,7 +4,8 @@ from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.lab.entrant import require_room, time_limit
+from harness.lab.entrant import Entrant, require_room, time_limit
+from harness.lab.matmul_entrant import MatmulEntrant
 from harness.spec.device import H100
 from harness.spec.dtypes import dtype_named
 from harness.spec.errors import InputError
@@ -21,6 +22,20 @@ def stages_named(names: Sequence[str], op: str = "gemm") -> list[Stage]:
         if stages.setdefault(stage.name, stage) != stage:
             raise InputError(f"two stages are called {stage.name}: rename {stage.folder}")
     return list(stages.values())
+
+
+def stages_or_matmul(names: Sequence[str], arguments: Namespace) -> tuple[list[Entrant], Problem]:
+    """With the one problem that they are all to run."""
+    if list(names) == ["matmul"]:
+        if arguments.knobs:
+            raise InputError(
+                "matmul chooses its own knobs: name harness/kernels/persistent instead"
+            )
+        return [MatmulEntrant()], matmul_problem(arguments)
+    stages = stages_named(names)
+    common_op(stages)
+    problem = one_problem(arguments, stages[0])
+    return [with_knobs(stage, arguments, problem) for stage in stages], problem
 
 
 def with_knobs(stage: Stage, arguments: Namespace, problem: Problem) -> Stage:
