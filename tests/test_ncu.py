@@ -8,8 +8,12 @@ from support import harness
 
 from harness.cli.main import main
 from harness.lab import ncu, tools
+from harness.lab.ablation.counters import Job, count
+from harness.lab.profile import counters_of, profile
+from harness.spec import Problem
 from harness.spec.counters import Counters, Profile
 from harness.spec.errors import InputError, KernelError, MachineError
+from harness.stage import find_stage
 
 STALLS = {"selected": 9, "wait": 1, "barrier": 5, "long_scoreboard": 3.5, "drain": 0.5}
 COLUMNS = [
@@ -62,12 +66,12 @@ def test_the_log_and_the_units_are_not_launches():
 
 
 def test_the_counters_are_the_longest_launchs():
-    assert ncu.counters_of(ncu.parse_launches(REPORT)) == COUNTERS
+    assert counters_of(ncu.parse_launches(REPORT)) == COUNTERS
 
 
 def test_a_report_with_no_launch_is_explained():
     with pytest.raises(MachineError, match="lacks a launch"):
-        ncu.counters_of(ncu.parse_launches("==WARNING== No kernels were profiled.\n"))
+        counters_of(ncu.parse_launches("==WARNING== No kernels were profiled.\n"))
 
 
 def test_no_ncu(tmp_path, monkeypatch, capsys):
@@ -99,8 +103,40 @@ def test_an_ncu_that_refuses_gets_the_cause_and_the_remedy(
 
 
 def test_an_ncu_that_never_ends_is_stopped(stand_in, tmp_path):
+    stand_in("#!/bin/sh\nsleep 60")
     with pytest.raises(KernelError, match="hung"):
-        ncu.record(stand_in("#!/bin/sh\nsleep 60"), [], tmp_path / "report", seconds=0.2)
+        ncu.record("a_target", (), tmp_path / "report", seconds=0.2, counters=())
+
+
+# Runs the target, which follows the report's name, or prints the report.
+OBLIGING = f"""#!/bin/sh
+while [ "$1" != --export ] && [ "$1" != --import ]; do shift; done
+[ "$1" = --import ] && exec cat "$2"
+cat > "$2" <<'END'
+{REPORT}END
+shift 2
+exec "$@"
+"""
+
+
+def test_a_target_gets_its_arguments_and_answers(stand_in, tmp_path, monkeypatch):
+    stand_in(OBLIGING)
+    target = "from harness.lab import ncu\ndef main(letter): ncu.answer(letter, divmod)"
+    (tmp_path / "divider.py").write_text(target)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    answer, launches = ncu.record("divider", (7, 2), tmp_path / "report", 60, ["registers"])
+    assert (answer, counters_of(launches)) == ((3, 1), COUNTERS)
+
+
+def test_either_targets_error_comes_back(stand_in, tmp_path):
+    stand_in(OBLIGING)
+    stage, problem = find_stage("01"), Problem.gemm(64, 64, 64)
+    with pytest.raises(MachineError) as profiling:
+        profile([stage], problem, tmp_path / "report")
+    with pytest.raises(MachineError) as counting:
+        count([Job(problem, stage)])
+    assert str(profiling.value) == str(counting.value)  # that there is no GPU
+    assert "ncu" not in str(counting.value)
 
 
 @pytest.mark.parametrize("baseline", [COUNTERS, None])

@@ -2,27 +2,31 @@
 
 import csv
 import math
+import pickle
 import re
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
-from harness.lab.tools import find_tool, run_tool
-from harness.spec.counters import Counters
-from harness.spec.errors import KernelError, MachineError
+from harness.lab.tools import find_tool, run_tool, target_command
+from harness.lab.worker import as_base_class
+from harness.spec.errors import HarnessError, KernelError, MachineError
 
-_SECTIONS = ("SpeedOfLight", "MemoryWorkloadAnalysis", "Occupancy", "LaunchStats", "WarpStateStats")
-_METRICS = {
-    "tensor_pipe_percent": "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed",
-    "dram_read_bytes": "dram__bytes_read.sum",
-    "dram_write_bytes": "dram__bytes_write.sum",
-    "l2_bytes": "lts__t_bytes.sum",
-    "l2_read_bytes": "lts__t_sectors_op_read.sum",
-    "l2_hit_percent": "lts__t_sector_hit_rate.pct",
-    "bank_conflicts": "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum",
-    "occupancy_percent": "sm__warps_active.avg.pct_of_peak_sustained_active",
-    "registers": "launch__registers_per_thread",
+_DURATION = "gpu__time_duration.sum"
+_METRICS = {  # each counter's metric, and what one unit of that is worth
+    "tensor_pipe_percent": ("sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed", 1),
+    "instructions": ("smsp__inst_executed.sum", 1),
+    "dram_read_bytes": ("dram__bytes_read.sum", 1),
+    "dram_write_bytes": ("dram__bytes_write.sum", 1),
+    "l2_requests": ("lts__t_requests.sum", 1),
+    "l2_bytes": ("lts__t_bytes.sum", 1),
+    "l2_read_bytes": ("lts__t_sectors_op_read.sum", 32),
+    "l2_hit_percent": ("lts__t_sector_hit_rate.pct", 1),
+    "bank_conflicts": ("l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum", 1),
+    "occupancy_percent": ("sm__warps_active.avg.pct_of_peak_sustained_active", 1),
+    "registers": ("launch__registers_per_thread", 1),
 }
-_SECTOR_BYTES = 32
 _STALL = re.compile(r"smsp__average_warps_issue_stalled_(\w+)_per_issue_active\.ratio")
 _REFUSALS = {
     "ERR_NVGPUCTRPERM": (
@@ -39,7 +43,83 @@ _REFUSALS = {
 Launched = dict[str, str]  # one launch's line of the report: each metric's value
 
 
-def require_ncu() -> Path:
+def record(
+    target: str,
+    arguments: Sequence[object],
+    report: Path,
+    seconds: float,
+    counters: Iterable[str],
+    sections: Iterable[str] = (),
+) -> tuple[Any, list[Launched]]:
+    """The answer of the module `target`, and the launches that it made inside `profiled()`.
+
+    Its `main(letter)` must call `answer`.
+    """
+    ncu = _require_ncu()
+    metrics = ",".join([_DURATION, *(_METRICS[name][0] for name in counters)])
+    options = ["--config-file", "off", "--clock-control", "none", "--profile-from-start", "off"]
+    options += [word for section in sections for word in ("--section", section)]
+    options += ["--metrics", metrics, "--force-overwrite", "--export", str(report)]
+    with tempfile.TemporaryDirectory() as folder:
+        letter = Path(folder, "job")
+        letter.write_bytes(pickle.dumps(arguments))
+        _run([str(ncu), *options, *target_command(target, letter)], seconds)
+        reply = pickle.loads(letter.read_bytes())
+    if isinstance(reply, Exception):
+        raise reply
+    if not report.is_file():
+        raise MachineError(f"{ncu} wrote no report: check that it supports this GPU and driver")
+    options = ["--config-file", "off", "--csv", "--page", "raw", "--print-units", "base"]
+    return reply, parse_launches(_run([str(ncu), *options, "--import", str(report)], seconds=120))
+
+
+def answer(letter: str, job: Callable[..., object]) -> None:
+    """The target's side of `record`: it replaces the arguments in the file with the result."""
+    try:
+        reply = job(*pickle.loads(Path(letter).read_bytes()))
+    except HarnessError as error:
+        reply = as_base_class(error)
+    Path(letter).write_bytes(pickle.dumps(reply))
+
+
+def parse_launches(text: str) -> list[Launched]:
+    lines = [line for line in text.splitlines() if line.startswith('"')]
+    return list(csv.DictReader(lines))[1:]  # the second row holds units
+
+
+def longest(launches: Sequence[Launched]) -> Launched:
+    if not launches:
+        raise MachineError("ncu's report lacks a launch: check that ncu supports this GPU")
+    return max(launches, key=lambda launch: _number_in(launch, _DURATION) or 0)
+
+
+def counter_in(launch: Launched, name: str) -> float | None:
+    metric, worth = _METRICS[name]
+    number = _number_in(launch, metric)
+    return None if number is None else number * worth
+
+
+def top_stalls(launch: Launched) -> dict[str, float]:
+    """As percentages of all stall cycles."""
+    stalls = {
+        found[1]: _number_in(launch, metric) or 0
+        for metric in launch
+        if (found := _STALL.fullmatch(metric)) and found[1] != "selected"  # that one is issuing
+    }
+    total = sum(stalls.values()) or 1
+    top = sorted(stalls.items(), key=lambda stall: -stall[1])[:3]
+    return {reason: round(100 * cycles / total, 1) for reason, cycles in top}
+
+
+def _number_in(launch: Launched, metric: str) -> float | None:
+    try:
+        number = float((launch.get(metric) or "").replace(",", ""))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _require_ncu() -> Path:
     if ncu := find_tool("ncu"):
         return ncu
     raise MachineError(
@@ -48,58 +128,7 @@ def require_ncu() -> Path:
     )
 
 
-def record(ncu: Path, target: Sequence[str], report: Path, seconds: float) -> None:
-    """Profiles the launches that `target` makes inside `profiled()`."""
-    options = ["--config-file", "off", "--clock-control", "none", "--profile-from-start", "off"]
-    options += [word for section in _SECTIONS for word in ("--section", section)]
-    options += [
-        "--metrics",
-        ",".join(_METRICS.values()),
-        "--force-overwrite",
-        "--export",
-        str(report),
-    ]
-    run_ncu([str(ncu), *options, *target], seconds)
-
-
-def launches_in(ncu: Path, report: Path) -> list[Launched]:
-    options = ["--config-file", "off", "--csv", "--page", "raw", "--print-units", "base"]
-    return parse_launches(run_ncu([str(ncu), *options, "--import", str(report)], seconds=120))
-
-
-def parse_launches(text: str) -> list[Launched]:
-    lines = [line for line in text.splitlines() if line.startswith('"')]
-    return list(csv.DictReader(lines))[1:]  # the second row holds units
-
-
-def counters_of(launches: Sequence[Launched]) -> Counters:
-    """Of the longest launch, where a plan has several."""
-    if not launches:
-        raise MachineError("ncu's report lacks a launch: check that ncu supports this GPU")
-    launch = max(launches, key=lambda line: number_in(line, "gpu__time_duration.sum") or 0)
-    values = {name: number_in(launch, metric) for name, metric in _METRICS.items()}
-    if values["l2_read_bytes"] is not None:
-        values["l2_read_bytes"] *= _SECTOR_BYTES
-    stalls = {
-        found[1]: number_in(launch, metric) or 0
-        for metric in launch
-        if (found := _STALL.fullmatch(metric)) and found[1] != "selected"  # that one is issuing
-    }
-    total = sum(stalls.values()) or 1
-    top = sorted(stalls.items(), key=lambda stall: -stall[1])[:3]
-    shares = {reason: round(100 * cycles / total, 1) for reason, cycles in top}
-    return Counters(function=launch["Kernel Name"], stalls=shares, **values)
-
-
-def number_in(launch: Launched, metric: str) -> float | None:
-    try:
-        number = float((launch.get(metric) or "").replace(",", ""))
-    except ValueError:
-        return None
-    return number if math.isfinite(number) else None
-
-
-def run_ncu(command: Sequence[str], seconds: float) -> str:
+def _run(command: Sequence[str], seconds: float) -> str:
     status, output = run_tool(command, seconds, "Nsight Compute")
     if status is None:
         raise KernelError(f"the kernel hung: ncu did not end within {seconds:.0f} s")

@@ -1,40 +1,39 @@
 """Profiles stages, and cuBLAS beside them, in one run of Nsight Compute."""
 
-import pickle
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from harness.lab import ncu
 from harness.lab.entrant import Entrant, time_limit
-from harness.lab.tools import target_command
-from harness.spec.counters import Profile
-from harness.spec.errors import MachineError
+from harness.spec.counters import Counters, Profile
 from harness.spec.problem import Problem
 
 _PASSES = 30  # ncu replays a launch once for each set of counters
+_SECTIONS = ("SpeedOfLight", "MemoryWorkloadAnalysis", "Occupancy", "LaunchStats", "WarpStateStats")
+_COUNTERS = (
+    *("tensor_pipe_percent", "dram_read_bytes", "dram_write_bytes", "l2_bytes", "l2_read_bytes"),
+    *("l2_hit_percent", "bank_conflicts", "occupancy_percent", "registers"),
+)
 
 
 def profile(entrants: Sequence[Entrant], problem: Problem, report: Path) -> list[Profile]:
-    tool = ncu.require_ncu()
-    report.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as folder:
-        letter = Path(folder, "job")
-        letter.write_bytes(pickle.dumps((entrants, problem)))
-        seconds = 60 + _PASSES * time_limit(problem)
-        ncu.record(tool, target_command("harness.lab.profile_target", letter), report, seconds)
-        answer = pickle.loads(letter.read_bytes())  # the target answers in the same file
-    if isinstance(answer, Exception):
-        raise answer
-    if not report.is_file():
-        raise MachineError(f"{tool} wrote no report: check that it supports this GPU and driver")
-    gpu, launch_counts = answer
-    launches, ours = ncu.launches_in(tool, report), []
+    seconds = 60 + _PASSES * time_limit(problem)
+    (gpu, launch_counts), launches = ncu.record(
+        "harness.lab.profile_target", (entrants, problem), report, seconds, _COUNTERS, _SECTIONS
+    )
+    ours = []
     for count in launch_counts:
-        ours.append(ncu.counters_of(launches[:count]))
+        ours.append(counters_of(launches[:count]))
         launches = launches[count:]
-    baseline = ncu.counters_of(launches) if launches else None
+    baseline = counters_of(launches) if launches else None
     return [
         Profile(entrant.name, str(problem), gpu, counters, baseline)
         for entrant, counters in zip(entrants, ours, strict=True)
     ]
+
+
+def counters_of(launches: Sequence[ncu.Launched]) -> Counters:
+    """Of the longest launch, where a plan has several."""
+    launch = ncu.longest(launches)
+    values = {name: ncu.counter_in(launch, name) for name in _COUNTERS}
+    return Counters(function=launch["Kernel Name"], stalls=ncu.top_stalls(launch), **values)

@@ -1,27 +1,20 @@
 """The process that Nsight Compute watches: one launch of each entrant, then one of cuBLAS."""
 
-import pickle
 from collections.abc import Sequence
-from pathlib import Path
 
 from harness.gpu.device import current_device
 from harness.gpu.launcher import Launcher, Runnable
 from harness.gpu.profiler import profiled
+from harness.lab import ncu
 from harness.lab.check.kernels import lab_kernels
 from harness.lab.entrant import Entrant, require_room, require_suitable_gpu
 from harness.lab.rotation import Rotation
 from harness.ops.gemm import vendor
-from harness.spec.errors import HarnessError
 from harness.spec.problem import Problem
 
 
 def main(letter: str) -> None:
-    answer: object
-    try:
-        answer = _launch(*pickle.loads(Path(letter).read_bytes()))
-    except HarnessError as error:
-        answer = error
-    Path(letter).write_bytes(pickle.dumps(answer))
+    ncu.answer(letter, _launch)
 
 
 def _launch(entrants: Sequence[Entrant], problem: Problem) -> tuple[str, list[int]]:

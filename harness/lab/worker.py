@@ -68,6 +68,12 @@ def in_worker(job: Callable[..., None], *arguments: object) -> Iterator[Any]:
         process.join()
 
 
+def as_base_class(error: HarnessError) -> HarnessError:
+    """For sending to the parent, which should not have to load the driver to unpickle it."""
+    kind = next((k for k in (InputError, MachineError) if isinstance(error, k)), KernelError)
+    return kind(str(error))
+
+
 def _receive(connection: Connection, watch: _Watch) -> Any:
     try:
         if connection.poll(watch.seconds):
@@ -87,9 +93,7 @@ def _serve(connection: Connection, job: Callable[..., None], arguments: tuple[ob
         job(Channel(connection), *arguments)
         connection.send(None)
     except HarnessError as error:
-        # As its base class: the parent should not have to load the driver to unpickle it.
-        kind = next((k for k in (InputError, MachineError) if isinstance(error, k)), KernelError)
-        connection.send(kind(str(error)))
+        connection.send(as_base_class(error))
     except ImportError as error:
         connection.send(MachineError(f"{error}: run `python -m harness doctor`"))
     except Exception:

@@ -5,13 +5,15 @@ from dataclasses import replace
 import pytest
 from support import padded
 
+from harness.cli.main import main
 from harness.compiler.build import in_parallel
+from harness.lab import ncu
 from harness.lab.ablation.experiments import cases_of
 from harness.lab.ablation.run import Ablation
 from harness.lab.ablation.trial import BASELINE, Case, Trial
 from harness.report.render import write_reports
 from harness.spec import Problem
-from harness.spec.results import OK
+from harness.spec.results import OK, Results
 
 # One step; ragged on every side; odd tile counts; several tiles for each resident block.
 SHAPES = [(1, 1, 8), (136, 264, 72), (1408, 1287, 584), (4300, 2500, 328)]
@@ -56,3 +58,17 @@ def test_an_experiment_runs_from_end_to_end(tmp_path):
         assert len(rows["ours"].counters) == 6
         assert rows["ours"].counters["dram_read_bytes"] > 2 * 2048 * 2048
     assert tmp_path / "ablation_neighbour.png" in write_reports(job.results, tmp_path)
+
+
+@pytest.mark.exclusive
+def test_with_no_ncu_only_the_counters_are_missing(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(ncu, "find_tool", lambda _: None)
+    assert main(["ablate", "persistence", "--out", str(tmp_path)]) == 0
+    assert "no counters: ncu was not found" in capsys.readouterr().err
+    results = Results.load(tmp_path / "ablation.json")
+    assert results.complete
+    for row in results.rows:
+        assert (row.status, row.counters) == (OK, {})
+        assert "ncu was not found" in row.why_no_counters
+    assert "No counters: ncu was not found" in (tmp_path / "ablation.md").read_text()
+    assert (tmp_path / "ablation_persistence.png").stat().st_size > 10_000

@@ -117,3 +117,17 @@ def test_profile_shows_that_multicast_saves_l2_reads(tmp_path):
     assert alone.baseline.tensor_pipe_percent > 30
     assert len(alone.ours.stalls) == 3
     assert (tmp_path / "stages.ncu-rep").is_file()
+
+
+@pytest.mark.skipif(not find_tool("ncu"), reason="needs ncu")
+@pytest.mark.exclusive
+def test_profile_takes_a_users_own_folder(tmp_path):
+    assert harness("new", "mine", "--from", "04", cwd=tmp_path).returncode == 0
+    arguments = ("./mine", "--size", 1024, "--set", "SLOTS=3", "--out", "out")
+    done = harness("profile", "stage", *arguments, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    profile = Profile.load(tmp_path / "out/mine.json")
+    assert (profile.kernel, profile.ours.function) == ("mine", "gemm")
+    assert profile.ours.tensor_pipe_percent > 0
+    assert profile.baseline.function != "gemm"
+    assert (tmp_path / "out/mine.ncu-rep").is_file()

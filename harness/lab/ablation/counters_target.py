@@ -1,29 +1,22 @@
 """The process that ncu watches for an ablation: one call of each job."""
 
-import pickle
 from collections.abc import Sequence
 from itertools import groupby
-from pathlib import Path
 
 from harness.gpu.device import current_device
 from harness.gpu.launcher import Launcher, Runnable
 from harness.gpu.profiler import profiled
+from harness.lab import ncu
 from harness.lab.ablation.counters import Job
 from harness.lab.check.kernels import LabKernels, lab_kernels
 from harness.lab.entrant import Entrant
 from harness.lab.rotation import Rotation
 from harness.ops.gemm import vendor
-from harness.spec.errors import HarnessError, MachineError
 from harness.spec.problem import Problem
 
 
 def main(letter: str) -> None:
-    answer: object
-    try:
-        answer = _launch_all(pickle.loads(Path(letter).read_bytes()))
-    except HarnessError as error:
-        answer = MachineError(str(error))  # the parent should not load the driver to unpickle it
-    Path(letter).write_bytes(pickle.dumps(answer))
+    ncu.answer(letter, _launch_all)
 
 
 def _launch_all(jobs: Sequence[Job]) -> list[int | None]:
