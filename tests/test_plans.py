@@ -111,6 +111,9 @@ MAP = TensorMap(A, (128, 64), 128)
         ({"grid": MAX_GRID + 1}, Unsupported, "over the limit"),
         ({"shared_bytes": H100.shared_bytes + 1}, Unsupported, "bytes of shared memory"),
         ({"grid": 0}, KernelError, "at least one block"),
+        ({"grid": 4.0}, KernelError, "`grid` is 4.0: it must be one whole number"),
+        ({"threads": (16, 16)}, KernelError, "`threads` is .* one whole number"),
+        ({"args": (TensorMap(Workspace(8), (64, 64)), D, 7)}, KernelError, "problem's A, B, D"),
         ({"threads": 0}, KernelError, "1 to 1024 threads"),
         ({"threads": 1025}, KernelError, "1 to 1024 threads"),
         ({"cluster": 4}, KernelError, "must divide the grid"),
@@ -203,3 +206,8 @@ def test_alignment_is_that_of_the_worst_line(lines, pitch, shift, transposed, dt
     if transposed and view.shape[1] > 1:
         matrix = matrix.T
     assert matrix.alignment == np.gcd.reduce([256, *starts])
+
+
+def test_a_misspelt_epilogue_is_not_dropped():
+    with pytest.raises(InputError, match="unknown epilogue 'gelu_bias'"):
+        Problem.dense("gemm", (8, 8, 8), "fp16", "gelu_bias")

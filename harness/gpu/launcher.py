@@ -55,9 +55,7 @@ class _PreparedLaunch:
         sizes = step.kernel.entries[launch.entry].parameter_sizes
         starts = [0, *accumulate(round_up(size, TENSOR_MAP_BYTES) for size in sizes)]
         self._cells = ctypes.create_string_buffer(starts[-1] + TENSOR_MAP_BYTES)
-        first = round_up(
-            ctypes.addressof(self._cells), TENSOR_MAP_BYTES
-        )  # a tensor map's alignment
+        first = round_up(ctypes.addressof(self._cells), TENSOR_MAP_BYTES)  # a map's alignment
         cells = [first + start for start in starts[:-1]]
         self._cell_list = (ctypes.c_void_p * count)(*cells)
         self._cell_list_address = ctypes.addressof(self._cell_list)

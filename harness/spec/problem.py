@@ -86,6 +86,8 @@ class Problem:
             }
             problem = Problem.memory_bound(op, a, outputs.get(op, a))
         epilogue = epilogue or ("bias" if op == "bias_add" else "none")
+        if epilogue not in (known := (*EPILOGUES, *GATED_EPILOGUES, "gated")):
+            raise InputError(f"unknown epilogue {epilogue!r}: use one of {', '.join(known)}")
         bias = Matrix.dense(1, problem.n, problem.d.dtype) if epilogue.startswith("bias") else None
         up = problem.b if epilogue.startswith("gated") else None
         activation = epilogue.rpartition("_")[2]

@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import NamedTuple
 
 from harness.spec.arithmetic import round_up
@@ -103,6 +104,9 @@ def checked_step(launch: Launch, problem: Problem, kernel: Kernel, device: Devic
 
 
 def _check_geometry(launch: Launch, device: DeviceSpec, where: str) -> None:
+    for name in ("grid", "threads", "shared_bytes", "cluster"):
+        if not isinstance(value := getattr(launch, name), Integral):
+            raise KernelError(f"{where}: `{name}` is {value!r}: it must be one whole number")
     if launch.grid > MAX_GRID:
         raise Unsupported(f"a grid of {launch.grid:,} blocks is over the limit of {MAX_GRID:,}")
     if launch.shared_bytes > device.shared_bytes:
@@ -124,6 +128,9 @@ def _check_geometry(launch: Launch, device: DeviceSpec, where: str) -> None:
 
 def _parameter(argument: object, size: int, problem: Problem, where: str) -> bytes | Address:
     if isinstance(argument, TensorMap) and size == TENSOR_MAP_BYTES:
+        if not isinstance(argument.operand, Operand) or argument.operand not in problem.operands:
+            names = ", ".join(operand.name for operand in problem.operands)
+            raise KernelError(f"{where}: a tensor map must be of one of the problem's {names}")
         return Address(argument.operand, argument.tiling(problem.operands[argument.operand]))
     if isinstance(argument, Operand | Workspace):
         if size == 8:
