@@ -81,6 +81,12 @@ def test_the_answer_weighs_what_auto_runs_by_its_calls():
     assert "GEMM time" not in page_markdown(bench_page(bench(shape(1, 2.0))))
 
 
+def test_the_answer_takes_no_credit_for_an_algorithm_that_auto_does_not_run():
+    untuned = replace(shape(1, 0.5, calls=10), auto_vs_cublas=1.0)
+    assert untuned.auto_backend == "cublas" and untuned.vs_cublas > untuned.vs_tuned
+    assert bench_page(bench(untuned))[-1].endswith("1.00x the speed.")
+
+
 @pytest.mark.parametrize("plot", [bench_groups, bench_shapes])
 @pytest.mark.parametrize("shapes", [3, 2000])
 def test_every_shape_is_a_point_in_view_on_a_plot_of_bounded_size(plot, shapes):

@@ -61,6 +61,8 @@ def _cost(row: Row) -> _Cost | None:
     now = cublas_time(row)
     if row.auto_backend == "custom":
         runs, after = "ours", row.microseconds if row.status == OK else None
+    elif row.auto_vs_cublas:  # untuned, this is the first pick and not the tuned algorithm
+        runs, after = "cuBLASLt", quotient(now, row.auto_vs_cublas)
     else:
         runs, after = (TUNED, tuned) if (tuned := tuned_time(row)) else (CUBLAS, now)
     if not now or not after:
