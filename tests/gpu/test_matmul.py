@@ -29,13 +29,13 @@ def test_returns_a_tensor_and_says_its_route(backend, torch, integers):
 
 
 @both_backends
-@pytest.mark.parametrize("k", [4096, 256], ids=["split", "whole"])
+@pytest.mark.parametrize("k", [4096, 64], ids=["split", "whole"])
 def test_the_sum_is_rounded_once(backend, k, torch):
-    """257 is no bf16 number, so rounding before the bias would give 0."""
+    """257 is no bf16 number, so rounding before the bias would give 0. One step cannot be split."""
     a = torch.ones(16, k, dtype=torch.bfloat16, device="cuda")
     w = torch.zeros(128, k, dtype=torch.bfloat16, device="cuda")
-    w[:, :: k // 256] = 1
-    w[:, 0] = 2
+    w[:, :: max(k // 256, 1)] = max(256 // k, 1)
+    w[:, 0] += 1
     for dtype in (torch.bfloat16, torch.float32):
         for activation in (None, "relu"):
             bias = torch.full((128,), -256, dtype=dtype, device="cuda")
