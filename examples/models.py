@@ -1,7 +1,6 @@
 """GPT-2 and Llama-3-8B's layers, before and after `harness.torch.accelerate`."""
 
 import argparse
-import json
 import subprocess
 import sys
 import time
@@ -18,10 +17,10 @@ from comparison import compare
 from workloads import Workload, gpt2, llama_decode, llama_linear
 
 from harness.ops.tuning_table import default_path
-from harness.report.models import models_page
+from harness.report.models import MODELS_FILE, models_page
 from harness.report.terminal import print_page
-from harness.spec.files import write_atomically
-from harness.spec.results import FORMAT, OK, WRONG, Machine
+from harness.spec.files import set_aside
+from harness.spec.results import OK, WRONG, Machine
 from harness.torch import record
 
 PARTS: dict[str, Callable[[str, bool], Workload]] = {
@@ -49,11 +48,13 @@ def main() -> int:
     command = [sys.executable, "-m", "harness", "tune", str(shapes)]
     tuning_failed = arguments.tune and subprocess.run(command).returncode != 0
     rows: list[dict[str, Any]] = []
-    document = {"format": FORMAT, "kind": "models", "machine": _machine(device), "rows": rows}
+    document = {"kind": "models", "machine": _machine(device), "rows": rows}
     for name, build in builders.items():
         rows.append(_measure(name, build, device))
         document["complete"] = len(rows) == len(builders)
-        write_atomically(path, (json.dumps(document, indent=1) + "\n").encode())
+        if len(rows) == 1 and path.exists():
+            print(f"the earlier {path} is now {set_aside(path)}", file=sys.stderr)
+        MODELS_FILE.save(path, document)
     print_page(models_page(path))
     return int(tuning_failed or any(row["status"] != OK for row in rows))
 

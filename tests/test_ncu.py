@@ -113,7 +113,6 @@ def test_a_profile_survives_its_file(tmp_path, baseline):
 @pytest.mark.parametrize(
     ("record", "field", "value"),
     [
-        (None, "format", 2),
         (None, "kernel", 4),
         (None, "baseline", 0),
         ("ours", "registers", "many"),

@@ -76,6 +76,7 @@ def test_keys_of_a_later_version_survive(path):
         ([], 'no "format" number'),
         (document(format="1"), 'no "format" number'),
         (document(format=2), "has format 2: upgrade"),
+        (document(complete="no"), '"complete" is'),
         (document(rows={}), 'a list of "rows"'),
         (document(machine=None), '"machine" is not an object'),
         (document(kind="../ladder"), '"kind" is'),

@@ -159,5 +159,5 @@ def test_the_command(tmp_path, capsys):
     (tmp_path / "shapes").write_text("1x2x3\n1x2x3 int8\n")
     assert main(["shapes", str(tmp_path / "shapes")]) == 0
     out, err = capsys.readouterr()
-    assert out == "m,n,k,dtype,epilogue,calls\n1,2,3,fp16,none,1\n"
+    assert out == "m,n,k,dtype,epilogue,calls,list_format\n1,2,3,fp16,none,1,1\n"
     assert err == "skipped 1 call: dtype int8\n"

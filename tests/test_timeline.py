@@ -139,7 +139,6 @@ def test_report_redraws_a_small_file(tmp_path, capsys):
     "damage",
     [
         lambda text: text[:500],
-        lambda text: text.replace('"format":1', '"format":2'),
         lambda text: text.replace('"grid":8', '"grid":"8"'),
         lambda text: text.replace('"released":0.0', '"released":NaN'),
         lambda text: text.replace('"states":"', '"states":"9'),

@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -153,9 +154,29 @@ def test_record_counts_what_it_leaves_out(tmp_path):
     assert list(keys_in(path).values()) == [1]
 
 
+def test_record_keeps_an_earlier_file_that_differs(tmp_path):
+    x, path = integers(4, 4), tmp_path / "shapes.csv"
+    path.write_text("from a later version")
+    with pytest.warns(UserWarning, match=r"is now .*shapes\.1\.csv"), record(path):
+        x @ x
+    with record(path):
+        x @ x
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["shapes.1.csv", "shapes.csv"]
+    assert (tmp_path / "shapes.1.csv").read_text() == "from a later version"
+
+
+def test_a_saved_model_names_only_what_earlier_ones_do():
+    """Users' pickles hold this name, so it must stay."""
+    saved = pickle.dumps(accelerate(nn.Linear(2, 2)), protocol=2)
+    assert re.findall(rb"harness[\w.]*\n\w+", saved) == [b"harness.torch.layers\n_blank"]
+
+
 def test_the_example_runs_and_fills_its_block(tmp_path):
     pytest.importorskip("transformers")
     script = Path(__file__).parents[1] / "examples" / "models.py"
+    (tmp_path / "reports").mkdir()
+    (tmp_path / "reports/models.json").write_text("an earlier run")
     subprocess.run([sys.executable, script, "--tiny", "--out", tmp_path / "reports"], check=True)
     assert len(json.loads((tmp_path / "reports/models.json").read_text())["rows"]) == 5
+    assert [path.read_text() for path in tmp_path.glob("*/*.?.json")] == ["an earlier run"]
     assert "GPT-2 small" in block_markdown(tmp_path, "models")

@@ -32,7 +32,7 @@ def store(key: str, cubin: bytes, log: str) -> None:
     """The log goes with the cubin, so that a hit still shows the compiler's notes."""
     body = log.encode() + b"\0" + cubin
     with contextlib.suppress(OSError):
-        write_atomically(_path(key), hashlib.sha256(body).digest() + body)
+        write_atomically(_path(key), hashlib.sha256(body).digest() + body, durable=False)
 
 
 def _path(key: str) -> Path:

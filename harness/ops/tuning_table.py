@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from harness.spec.errors import InputError
-from harness.spec.files import write_atomically
-from harness.spec.results import fits
+from harness.spec.stored import NewerFormatError, StoredFormat, fits
 
-_FORMAT = 1
+_FILE = StoredFormat("tuning table", "tune again")
 _LOCK_SECONDS = 60
 _VARIABLE = "GEMM_STAIRCASE_TUNING"
 
@@ -134,7 +133,7 @@ class TuningTable:
             with self._locked() as path:
                 contents = _read_or_set_aside(path)
                 yield contents
-                write_atomically(path, (json.dumps(contents.document, indent=1) + "\n").encode())
+                _FILE.save(path, contents.document)
         except OSError as error:
             raise InputError(
                 f"cannot write the tuning table {self.path} ({error}): set {_VARIABLE} to a file "
@@ -151,9 +150,7 @@ class _DamagedError(ValueError):
 class _Contents:
     """Edits go to the document as it was read, so that keys unknown to us survive."""
 
-    document: dict[str, Any] = field(
-        default_factory=lambda: {"format": _FORMAT, "environments": []}
-    )
+    document: dict[str, Any] = field(default_factory=lambda: {"environments": []})
     tuned: dict[Environment, dict[str, Tuned]] = field(default_factory=dict)
 
     def section(self, environment: Environment) -> dict[str, Any]:
@@ -167,18 +164,13 @@ class _Contents:
 
 def _read(path: Path) -> _Contents:
     try:
-        document = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
+        document = _FILE.read(path)
+    except NewerFormatError as error:
+        raise InputError(f"{error}, or set {_VARIABLE} to another file") from None
+    except ValueError as error:
         raise _DamagedError(error) from None
-    if not isinstance(document, dict) or type(document.get("format")) is not int:
-        raise _DamagedError('it has no "format" number')
-    if document["format"] > _FORMAT:
-        raise InputError(
-            f"{path} has format {document['format']}, which is newer than this version reads: "
-            f"upgrade gemm-staircase, or set {_VARIABLE} to another file"
-        )
-    if document["format"] < 1 or not isinstance(document.get("environments"), list):
-        raise _DamagedError('it needs "format": 1 and a list of "environments"')
+    if not isinstance(document.get("environments"), list):
+        raise _DamagedError('it needs a list of "environments"')
     tuned: dict[Environment, dict[str, Tuned]] = {}
     for section in document["environments"]:
         environment = _environment(section)

@@ -1,7 +1,6 @@
 """The blocks that the docs can ask for. Each takes the checkout, then the marker's arguments."""
 
 import inspect
-import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,8 +17,10 @@ from harness.report.table import Page, Table
 from harness.spec.counters import Profile
 from harness.spec.errors import InputError
 from harness.spec.results import Results
+from harness.spec.stored import StoredFormat
 
 NOT_MEASURED = "This has not been measured yet."
+_GPU_TESTS = StoredFormat("record of the GPU tests", "run `make gpu-test`")
 
 
 def _headline(checkout: Path) -> Page:
@@ -71,7 +72,7 @@ def _ablation(checkout: Path, experiment: str) -> Page:
 
 def _budgets(checkout: Path) -> Page:
     path = checkout / "reports" / "gpu-tests.json"
-    measured = json.loads(path.read_text()).get("measured", {}) if path.exists() else {}
+    measured = _GPU_TESTS.load(path, dict).get("measured", {}) if path.exists() else {}
     rows = [
         [test.removeprefix("test_").replace("_", " ").replace("[", " at ").rstrip("]"), figure]
         for test, figure in measured.items()

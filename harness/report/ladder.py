@@ -39,7 +39,7 @@ class Ladder:
 
     @property
     def flops(self) -> int:
-        return flops(self.rows[0])
+        return self.rows[0].flops
 
     @property
     def intensity(self) -> float | None:
@@ -119,11 +119,6 @@ def label(row: Row) -> str:
 
 def variant(row: Row) -> str:
     return row.dtype + ("" if row.epilogue == "none" else f" {row.epilogue}")
-
-
-def flops(row: Row) -> int:
-    """A gated GEMM multiplies by two weights."""
-    return (4 if row.epilogue.startswith("gated_") else 2) * row.m * row.n * row.k
 
 
 def share(row: Row) -> float | None:

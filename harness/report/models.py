@@ -1,15 +1,15 @@
 """The tables of models.json, which examples/models.py writes."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from harness.report.formats import byte_size, duration, ratio, scientific
 from harness.report.machine import INCOMPLETE
 from harness.report.table import Page, Table
-from harness.spec.errors import InputError
-from harness.spec.results import FORMAT, OK
+from harness.spec.results import OK
+from harness.spec.stored import Document, StoredFormat, require_kind
 
+MODELS_FILE = StoredFormat("comparison of models", "measure again")
 _AGREEMENT = (
     "A difference is the norm of the change as a share of the tensor's own, for the tensor that "
     "changes most. Peak memory is that of an eager step, beyond the weights and the cache."
@@ -22,18 +22,18 @@ def models_block(checkout: Path) -> Page:
 
 
 def models_page(path: Path) -> Page:
+    return MODELS_FILE.load(path, _parse)
+
+
+def _parse(document: Document) -> Page:
+    require_kind(document, "models")
     try:
-        document = json.loads(path.read_bytes())
-        if document["format"] > FORMAT:
-            raise InputError(f"{path} has format {document['format']}: upgrade gemm-staircase")
         return _page(document)
-    except InputError:
-        raise
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"cannot read {path} ({error!r}): restore it, or measure again") from None
+    except (LookupError, TypeError, AttributeError, ArithmeticError) as error:
+        raise ValueError(repr(error)) from None
 
 
-def _page(document: dict[str, Any]) -> Page:
+def _page(document: Document) -> Page:
     machine, rows = document["machine"], document["rows"]
     conditions = (
         f"bf16 on {machine['gpu']}, PyTorch {machine['torch']}, transformers "

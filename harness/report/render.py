@@ -1,5 +1,6 @@
 """Prints and writes the reports of a results file, whatever its kind."""
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -11,15 +12,16 @@ from harness.report.bench_tables import bench_page
 from harness.report.folder import write_files
 from harness.report.ladder_tables import ladder_page
 from harness.report.lesson_tables import LESSONS
-from harness.report.markdown import page_markdown, table_markdown
-from harness.report.spreadsheet import rows_csv
+from harness.report.markdown import page_markdown
+from harness.report.spreadsheet import holds_other_data, rows_csv
 from harness.report.table import Page
 from harness.report.terminal import print_page, print_table
 from harness.report.webpage import page_html
 from harness.spec.errors import InputError
+from harness.spec.files import set_aside
 from harness.spec.results import Results
 
-__all__ = ["print_table", "print_tables", "report_names", "table_markdown", "write_reports"]
+__all__ = ["print_table", "print_tables", "report_names", "write_reports"]
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ def write_reports(results: Results, folder: Path) -> list[Path]:
     }
     if kind.html_title:
         files[f"{results.kind}.html"] = page_html(kind.html_title, page, plots).encode()
+    if holds_other_data(sheet := folder / f"{results.kind}.csv"):  # a shape list called bench.csv
+        print(f"the earlier {sheet} is now {set_aside(sheet)}", file=sys.stderr)
     return write_files(folder, files, stale=absent)
 
 

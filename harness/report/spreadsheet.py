@@ -5,11 +5,13 @@ import io
 import json
 from collections.abc import Sequence
 from dataclasses import fields
+from pathlib import Path
 
 from harness.report.formats import printable
 from harness.spec.results import Row
 
 _FIELDS = [field.name for field in fields(Row) if field.name != "other"]
+_START = b"kernel,m,n,k,dtype,epilogue,status,"
 
 
 def rows_csv(rows: Sequence[Row]) -> str:
@@ -22,6 +24,11 @@ def rows_csv(rows: Sequence[Row]) -> str:
         values = [getattr(row, name) for name in _FIELDS]
         writer.writerow(map(_cell, [*values, row.tflops, *map(row.other.get, extras)]))
     return text.getvalue()
+
+
+def holds_other_data(path: Path) -> bool:
+    """Whether there is a file that `rows_csv` did not write, and so cannot write again."""
+    return path.is_file() and not path.read_bytes().startswith(_START)
 
 
 def _cell(value: object) -> object:

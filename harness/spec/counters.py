@@ -1,14 +1,11 @@
 """What Nsight Compute saw of one kernel beside cuBLAS: the `profile` command's file."""
 
-import json
 from dataclasses import asdict, dataclass, fields
-from pathlib import Path
+from typing import Any
 
-from harness.spec.errors import InputError
-from harness.spec.files import write_atomically
-from harness.spec.results import fits
+from harness.spec.stored import AnyPath, Document, StoredFormat, fits, require_kind
 
-FORMAT = 1
+_FILE = StoredFormat("profile", "profile again")
 
 
 @dataclass(frozen=True)
@@ -36,30 +33,29 @@ class Profile:
     ours: Counters
     baseline: Counters | None  # cuBLAS; a memory-bound stage has none
 
-    def save(self, path: Path) -> None:
-        document = {"format": FORMAT, "kind": "profile"} | asdict(self)
-        write_atomically(path, (json.dumps(document, indent=1) + "\n").encode())
+    def save(self, path: AnyPath) -> None:
+        _FILE.save(path, {"kind": "profile"} | asdict(self))
 
     @staticmethod
-    def load(path: Path) -> "Profile":
-        try:
-            document = json.loads(path.read_bytes())
-            if document["format"] != FORMAT:
-                raise ValueError(f"format {document['format']} needs a newer gemm-staircase")
-            ours, baseline = Counters(**document["ours"]), document["baseline"]
-            kernel, problem, gpu = (document[key] for key in ("kernel", "problem", "gpu"))
-            theirs = None if baseline is None else Counters(**baseline)
-            profile = Profile(kernel, problem, gpu, ours, theirs)
-            _check_types(profile)
-            return profile
-        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
-            raise InputError(f"cannot read the profile {path} ({error}): profile again") from None
+    def load(path: AnyPath) -> "Profile":
+        return _FILE.load(path, _parse)
 
 
-def _check_types(record: Profile | Counters) -> None:
-    for field in fields(record):
-        value = getattr(record, field.name)
-        if isinstance(value, Counters):
-            _check_types(value)
-        elif not fits(value, field.type):
-            raise ValueError(f'it has {value!r} for "{field.name}"')
+def _parse(document: Document) -> Profile:
+    require_kind(document, "profile")
+    sides = {
+        side: _record(Counters, document[side])
+        for side in ("ours", "baseline")
+        if isinstance(document.get(side), dict)
+    }
+    return _record(Profile, document | sides)
+
+
+def _record(kind: type[Any], values: Document) -> Any:
+    """Passes over keys that this version does not know."""
+    for field in fields(kind):
+        if field.name not in values:
+            raise ValueError(f'it lacks "{field.name}"')
+        if not fits(values[field.name], field.type):
+            raise ValueError(f'it has {values[field.name]!r} for "{field.name}"')
+    return kind(*(values[field.name] for field in fields(kind)))

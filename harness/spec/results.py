@@ -1,14 +1,12 @@
 """The results file: `{"format": 1, "machine": {...}, "rows": [...]}`."""
 
-import json
 from dataclasses import MISSING, asdict, dataclass, field, fields
-from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, TypeVar
 
-from harness.spec.errors import InputError
-from harness.spec.files import write_atomically
+from harness.spec.stored import AnyPath, Document, OtherKindError, StoredFormat, fits, kind_of
 
-FORMAT = 1
+_FILE = StoredFormat("results file", "measure again")
+_OTHER_KINDS = ("profile", "timeline", "models")
 
 OK = "ok"
 DECLINED = "declined"  # the kernel said that it does not take this problem
@@ -102,10 +100,13 @@ class Row:
         return "x".join(map(str, extents))
 
     @property
-    def tflops(self) -> float | None:
+    def flops(self) -> int:
         products = 2 if self.epilogue.startswith("gated") else 1
-        flops = 2 * products * self.m * self.n * self.k
-        return flops / self.microseconds / 1e6 if self.microseconds else None
+        return 2 * products * self.m * self.n * self.k
+
+    @property
+    def tflops(self) -> float | None:
+        return self.flops / self.microseconds / 1e6 if self.microseconds else None
 
 
 @dataclass
@@ -115,34 +116,18 @@ class Results:
     kind: str = "ladder"  # which tables and plots it gets; also the file's stem
     complete: bool = True  # False if the run was interrupted
 
-    def save(self, path: Path) -> None:
+    def save(self, path: AnyPath) -> None:
         document = {
-            "format": FORMAT,
             "kind": self.kind,
             "complete": self.complete,
             "machine": _flat(self.machine),
             "rows": [_flat(row) for row in self.rows],
         }
-        write_atomically(path, (json.dumps(document, indent=1) + "\n").encode())
+        _FILE.save(path, document)
 
     @staticmethod
-    def load(path: Path) -> "Results":
-        try:
-            return _parse(json.loads(path.read_bytes()))
-        except OSError as error:
-            raise InputError(
-                f"cannot read {path} ({error.strerror}): name a results file such as ladder.json"
-            ) from None
-        except _NewerFormatError as error:
-            raise InputError(f"{path} has format {error}: upgrade gemm-staircase") from None
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{path} is damaged or is no results file ({error}): restore it, or measure again"
-            ) from None
-
-
-class _NewerFormatError(Exception):
-    pass
+    def load(path: AnyPath) -> "Results":
+        return _FILE.load(path, _parse)
 
 
 Record = TypeVar("Record", Machine, Row)
@@ -156,22 +141,20 @@ def _flat(record: Machine | Row) -> dict[str, Any]:
     return known | other
 
 
-def _parse(document: Any) -> Results:
-    if not isinstance(document, dict) or type(document.get("format")) is not int:
-        raise ValueError('it has no "format" number')
-    if document["format"] > FORMAT:
-        raise _NewerFormatError(document["format"])
-    if document["format"] < 1 or not isinstance(document.get("rows"), list):
-        raise ValueError('it needs "format": 1 and a list of "rows"')
+def _parse(document: Document) -> Results:
+    kind, complete = kind_of(document), document.get("complete", True)
+    if kind in _OTHER_KINDS:
+        raise OtherKindError(kind)
+    if not isinstance(complete, bool):
+        raise ValueError(f'"complete" is {complete!r}')
+    if not isinstance(document.get("rows"), list):
+        raise ValueError('it needs a list of "rows"')
     rows = [_record(Row, row, f"row {i}") for i, row in enumerate(document["rows"], start=1)]
     for number, row in enumerate(rows, start=1):
         if row.status == OK and not row.microseconds:
             raise ValueError(f"row {number} is ok but has no time")
     machine = _record(Machine, document.get("machine"), '"machine"')
-    kind = document.get("kind", "ladder")
-    if not isinstance(kind, str) or not kind.isidentifier():
-        raise ValueError(f'"kind" is {kind!r}')
-    return Results(machine, rows, kind, bool(document.get("complete", True)))
+    return Results(machine, rows, kind, complete)
 
 
 def _record(kind: type[Record], values: Any, where: str) -> Record:
@@ -186,18 +169,3 @@ def _record(kind: type[Record], values: Any, where: str) -> Record:
         elif spec.default is MISSING and spec.default_factory is MISSING:
             raise ValueError(f'{where} lacks "{spec.name}"')
     return kind(**known, other=other)
-
-
-def fits(value: Any, annotation: Any) -> bool:
-    """Whether a value from JSON suits a field. No number that we record is negative or NaN."""
-    if get_origin(annotation) is dict:
-        item = get_args(annotation)[1]
-        return isinstance(value, dict) and all(_item_fits(v, item) for v in value.values())
-    types = get_args(annotation) or (annotation,)
-    if type(value) in (int, float):
-        return (float in types or type(value) in types) and 0 <= value < 2**63
-    return type(value) in types
-
-
-def _item_fits(value: Any, annotation: Any) -> bool:
-    return type(value) is int or fits(value, annotation)  # a knob may be negative

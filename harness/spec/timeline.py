@@ -3,17 +3,17 @@
 Times are in microseconds. Zero is the end of the call before: a dependent launch starts below it.
 """
 
-import json
+import re
 from dataclasses import asdict, dataclass, fields, is_dataclass
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
-from harness.spec.errors import InputError
-from harness.spec.files import write_atomically
 from harness.spec.kernel import Note
+from harness.spec.stored import AnyPath, Document, StoredFormat, require_kind
 
-FORMAT = 1
+_FILE = StoredFormat("timeline", "trace again")
+
 PRODUCER, CONSUMER, ANY_WARP = "producer", "consumer", "warp"
 EARLY, LEAD_IN, MAIN_LOOP, TAIL, WHOLE = "early", "lead_in", "main_loop", "tail", "whole"
 PHASES = (EARLY, LEAD_IN, MAIN_LOOP, TAIL, WHOLE)
@@ -93,30 +93,27 @@ class Timeline:
     traced_microseconds: float
     launches: list[TracedLaunch]
 
-    def save(self, path: Path) -> None:
-        document = {"format": FORMAT, "kind": "timeline"} | asdict(self)
-        write_atomically(path, (json.dumps(document, separators=(",", ":")) + "\n").encode())
+    def save(self, path: AnyPath) -> None:
+        _FILE.save(path, {"kind": "timeline"} | asdict(self), compact=True)
 
     @staticmethod
     def is_in(path: Path) -> bool:
-        """By its start alone, so that a truncated one still gets this format's error."""
+        """Without parsing it, so that a truncated one still gets this format's error."""
         try:
-            with path.open("rb") as file:
-                return b'"kind":"timeline"' in b"".join(file.read(100).split())
+            return re.search(rb'"kind"\s*:\s*"timeline"', path.read_bytes()) is not None
         except OSError:
             return False
 
     @staticmethod
-    def load(path: Path) -> "Timeline":
-        try:
-            document = json.loads(path.read_bytes())
-            if document["format"] != FORMAT:
-                raise ValueError(f"format {document['format']} needs a newer gemm-staircase")
-            timeline: Timeline = _parsed(document, Timeline)
-            _check(timeline)
-            return timeline
-        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
-            raise InputError(f"cannot read the timeline {path} ({error}): trace again") from None
+    def load(path: AnyPath) -> "Timeline":
+        return _FILE.load(path, _parse)
+
+
+def _parse(document: Document) -> Timeline:
+    require_kind(document, "timeline")
+    timeline: Timeline = _parsed(document, Timeline)
+    _check(timeline)
+    return timeline
 
 
 def _parsed(value: Any, kind: Any) -> Any:

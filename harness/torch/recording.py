@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from harness.ops.arrays.argument import Argument
 from harness.ops.matmul import understand
-from harness.spec.files import write_atomically
+from harness.spec.files import set_aside, write_atomically
 from harness.spec.operands import BIAS, A, B
 from harness.spec.shapes import shapes_csv
 from harness.spec.shapes.shape_list import Call, Tally
@@ -31,7 +31,8 @@ _KEYED_ALIGNMENT = 16  # bytes; more than this would only split one tuning key i
 def record(path: str | os.PathLike[str]) -> Iterator[None]:
     """Writes the block's GEMMs to `path` as CSV, and warns of those that we do not handle.
 
-    PyTorch computes them, so it needs no Hopper GPU and compiles nothing.
+    PyTorch computes them, so it needs no Hopper GPU and compiles nothing. An earlier file
+    with other contents is renamed, not replaced.
     """
     recorder = _Recorder()
     # PyTorch's own linear layer can choose other layouts, or leave its bias unfused. Going through
@@ -39,7 +40,11 @@ def record(path: str | os.PathLike[str]) -> Iterator[None]:
     with every_layer_accelerated(), recorder:
         yield
     shape_list = recorder.tally.shape_list()
-    write_atomically(Path(path), shapes_csv(shape_list).encode())
+    target, contents = Path(path), shapes_csv(shape_list).encode()
+    kept = set_aside(target) if target.is_file() and target.read_bytes() != contents else None
+    write_atomically(target, contents)
+    if kept:
+        warnings.warn(f"the earlier {path} is now {kept}", stacklevel=3)
     if shape_list.skipped:
         counts = ", ".join(f"{calls} {why}" for why, calls in shape_list.skipped.items())
         warnings.warn(f"{path} leaves out calls that stay with PyTorch: {counts}", stacklevel=3)

@@ -8,6 +8,9 @@ from harness.spec.errors import InputError
 from harness.spec.shapes import values
 from harness.spec.shapes.cells import OPTIONAL_COLUMNS
 
+# A column and not a line above the header, so that the file is still CSV to any other reader.
+FORMAT_COLUMN, FORMAT = "list_format", 1
+
 _SYNONYMS = {
     "m": "",
     "n": "",
@@ -24,7 +27,7 @@ _SYNONYMS = {
 }
 _COLUMNS = {
     spelling: column
-    for column in (*_SYNONYMS, *OPTIONAL_COLUMNS)
+    for column in (*_SYNONYMS, *OPTIONAL_COLUMNS, FORMAT_COLUMN)
     for spelling in (values.squeezed(column), *_SYNONYMS.get(column, "").split())
 }
 _BLAS = ("transa", "transb", "at", "bt", "opa", "opb", "lda", "ldb", "ldc", "ldd")

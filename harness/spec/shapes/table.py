@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from harness.spec.errors import InputError
 from harness.spec.shapes import values
 from harness.spec.shapes.cells import call_from
-from harness.spec.shapes.header import Header, header_in, split
+from harness.spec.shapes.header import FORMAT, FORMAT_COLUMN, Header, header_in, split
 from harness.spec.shapes.lines import Lines
 from harness.spec.shapes.shape_list import Tally
 
@@ -83,6 +83,7 @@ def _read_rows(
         try:
             row = _row(line, remaining, header.separator)
             cells = _named(row, header)
+            _check_format(cells, header, line)
             sizes = {name: _digits(cells.get(name, "")) for name in "mnk"}
             if any(map(_TOTAL.fullmatch, row)) and (sizes == sums or not all(sizes.values())):
                 progress(f"ignoring the row of totals {values.quoted(line.strip())}")
@@ -126,6 +127,15 @@ def _named(row: list[str], header: Header) -> dict[str, str]:
             raise InputError(f"shape is {values.quoted(shape)}: write MxNxK, such as 512x768x64")
         cells |= dict(zip("mnk", sizes, strict=True))
     return cells
+
+
+def _check_format(cells: dict[str, str], header: Header, line: str) -> None:
+    """A row that was added by hand may leave the number out, and has format 1."""
+    if text := cells.get(FORMAT_COLUMN):
+        if (number := values.whole(FORMAT_COLUMN, text, 1, 2**31)) > FORMAT:
+            raise InputError(f"the list has format {number}: upgrade gemm-staircase")
+    elif header.columns[-1] == FORMAT_COLUMN and not line.endswith("\n"):
+        raise InputError("the file is cut short in this row: restore it, or finish the line")
 
 
 def _digits(text: str) -> int:

@@ -3,6 +3,7 @@
 import re
 
 from harness.spec.shapes.cells import OPTIONAL_COLUMNS, cells_of
+from harness.spec.shapes.header import FORMAT, FORMAT_COLUMN
 from harness.spec.shapes.shape_list import Shape, ShapeList
 from harness.spec.shapes.values import one_line
 
@@ -14,9 +15,10 @@ def shapes_csv(shape_list: ShapeList) -> str:
     optional = [cells_of(shape.problem) for shape in shape_list.shapes]
     used = set().union(*optional, ("group" for shape in shape_list.shapes if shape.group))
     columns = [*_ALWAYS, *(name for name in ("group", *OPTIONAL_COLUMNS) if name in used)]
+    columns.append(FORMAT_COLUMN)  # last, so that a row that was cut short lacks it
     lines = [",".join(columns)]
     for shape, extra in zip(shape_list.shapes, optional, strict=True):
-        cells = _cells(shape) | extra
+        cells = _cells(shape) | extra | {FORMAT_COLUMN: str(FORMAT)}
         lines.append(",".join(_escaped(cells.get(column, "")) for column in columns))
     return "\n".join(lines) + "\n"
 
