@@ -71,7 +71,7 @@ class Stage:
         kernel = self.build(problem, device)
         if problem.d.size == 0:
             return []
-        return _checked_steps(self.load_plan(), problem, kernel, device)
+        return checked_steps(self.load_plan(), problem, kernel, device)
 
     def load_plan(self) -> Plan:
         plan = self._definitions()["plan"]
@@ -100,7 +100,7 @@ class Stage:
             raise KernelError(f"{where}: {type(error).__name__}: {error}") from None
 
 
-def _checked_steps(plan: Plan, problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Step]:
+def checked_steps(plan: Plan, problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Step]:
     launches = plan(problem, kernel, device)
     if not isinstance(launches, list) or not all(isinstance(x, Launch) for x in launches):
         raise KernelError(f"{kernel.name}: plan() must return a list of Launch, not {launches!r}")

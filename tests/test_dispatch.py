@@ -8,14 +8,15 @@ import pytest
 from random_problems import random_config, random_problem
 from support import with_layouts
 
-from harness.ops.gemm import reuse
+from harness.ops.gemm import dispatch, reuse
 from harness.ops.gemm.config import Config, Traits, all_configs, handovers_of
 from harness.ops.gemm.cost import best_config, likeliest, predicted, shortlist
 from harness.ops.gemm.custom import after_repacking, custom_steps, repacked_inputs
-from harness.ops.gemm.dispatch import BACKENDS, choose, custom_route
+from harness.ops.gemm.dispatch import BACKENDS, choose, custom_route, tuned_for
+from harness.ops.gemm.environment import user_table
 from harness.ops.gemm.model import Columns, work_of
 from harness.ops.gemm.rules import untuned_preference
-from harness.ops.tuning_table import Tuned
+from harness.ops.tuning_table import Environment, Tuned
 from harness.spec import D, Problem, Workspace, ceil_div
 from harness.spec.device import H100, DeviceSpec
 from harness.spec.division import SPLIT_K, STREAM_K, divide
@@ -57,6 +58,29 @@ def test_until_ours_is_timed_auto_follows_the_rules(entry):
     choice = choose(PROBLEM, H100, "auto", entry)
     assert choice.backend == backend
     assert reason in choice.reason
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"config": CONFIG.stored() | {"block_q": 1}},
+        {"config": {"kernel": "persistent"}},
+        {"config": CONFIG.stored() | {"kernel": "other"}},
+        {"config": CONFIG.stored() | {"block_n": "wide"}},
+        {"config": CONFIG.stored() | {"schedule": 9}},
+        {"algorithm": "abcd"},
+    ],
+    ids=str,
+)
+def test_a_damaged_entry_warns_and_is_not_used(damage, tmp_path, monkeypatch):
+    monkeypatch.setenv("GEMM_STAIRCASE_TUNING", str(tmp_path / "tuning.json"))
+    environment = Environment(H100.name, "13.0", "13.1.0", "sources")
+    monkeypatch.setattr(dispatch, "environment_of", lambda _: environment)
+    user_table().store(environment, PROBLEM.key, tuned("custom"))
+    assert tuned_for(PROBLEM, H100) == tuned("custom")
+    user_table().store(environment, PROBLEM.key, replace(tuned("custom"), **damage))
+    with pytest.warns(UserWarning, match="damaged entry.*tune` again"):
+        assert tuned_for(PROBLEM, H100) is None
 
 
 def test_untuned_each_backend_takes_its_own_first_pick():

@@ -8,7 +8,7 @@ from harness.cli.selection import stage_problem, stages_named
 from harness.compiler import nvrtc
 from harness.compiler.build import in_parallel
 from harness.report.build import build_table
-from harness.report.render import print_table
+from harness.report.terminal import print_table
 from harness.spec.device import H100
 from harness.spec.errors import HarnessError, Unsupported
 from harness.spec.kernel import Kernel

@@ -14,8 +14,8 @@ from harness.lab.worker import Channel, WorkerLostError, in_worker
 from harness.ops.gemm.config import Config
 from harness.ops.tuning_table import Tuned, TuningTable, default_path
 from harness.report.formats import duration
-from harness.report.render import print_table
 from harness.report.table import Table
+from harness.report.terminal import print_table
 from harness.spec.errors import InputError
 from harness.spec.problem import Problem
 from harness.spec.shapes import ShapeList, layout_note

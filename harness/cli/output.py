@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from harness.spec.errors import InputError
+from harness.spec.files import set_aside
 
 _COMMITTED_REPORTS = Path(__file__).parents[2] / "reports"
 _START = time.monotonic()
@@ -57,9 +58,7 @@ class OutputFolder:
 
     def _set_aside(self) -> None:
         for old in self._earlier():
-            names = (old.with_stem(f"{old.stem}.{number}") for number in count(1))
-            kept = old.rename(next(name for name in names if not name.exists()))
-            progress(f"the earlier {old} is now {kept}")
+            progress(f"the earlier {old} is now {set_aside(old)}")
 
 
 def _new_folder(wanted: Path) -> Path:

@@ -9,7 +9,7 @@ from harness.cli.output import OutputFolder, progress
 from harness.cli.selection import stages_or_matmul
 from harness.lab.profile import profile as profile_stages
 from harness.report.profile import profile_table
-from harness.report.render import print_table
+from harness.report.terminal import print_table
 
 
 def profile(arguments: Namespace) -> int:

@@ -21,6 +21,7 @@ from harness.spec.matrix import Matrix
 from harness.spec.operands import BIAS, SCALE_A, SCALE_B, A, B, C, D
 from harness.spec.problem import Problem
 
+ALGORITHM_BYTES = 64
 WORKSPACE_BYTES = 32 << 20  # the default of 0 would cripple the baseline
 
 DATA_TYPES = {"fp32": 0, "fp16": 2, "bf16": 14, "e4m3": 28, "e5m2": 29}
@@ -160,7 +161,7 @@ class Call:
     def __init__(self, matmul: Matmul, algorithm: Algorithm) -> None:
         self.matmul, self.algorithm = matmul, algorithm
         self.workspace_bytes = algorithm.workspace_bytes
-        self._opaque = (ctypes.c_uint64 * 8).from_buffer_copy(algorithm.opaque)
+        self._opaque = (ctypes.c_uint64 * (ALGORITHM_BYTES // 8)).from_buffer_copy(algorithm.opaque)
         self.address = ctypes.addressof(self._opaque)
 
     def __call__(self, addresses: Sequence[int], stream: int) -> None:

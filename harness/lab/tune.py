@@ -1,6 +1,5 @@
 """The worker's side of `tune`: search our configurations and cuBLASLt's, and store the winners."""
 
-import random
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -10,7 +9,6 @@ from typing import TypeVar
 from harness.gpu.cublaslt import Algorithm
 from harness.gpu.device import Device, current_device
 from harness.gpu.launcher import Launcher, Runnable
-from harness.lab.check.bound import Inputs
 from harness.lab.check.checker import Checker
 from harness.lab.check.kernels import lab_kernels
 from harness.lab.entrant import require_room, time_limit
@@ -151,12 +149,8 @@ class Search:
         return {offer.algorithm: offer.run for offer in offers}
 
     def _fault_of(self, run: Runnable, name: object) -> str | None:
-        self._watch(name)
-        for integers in (False, True):
-            self._checker.load(Inputs(random.getrandbits(48), integers))
-            if fault := self._checker.check(run).fault:
-                return fault
-        return None
+        verdicts = self._checker.check_afresh({name: run}, self._watch, self._channel.watch)
+        return next((verdict.fault for _, verdict in verdicts if verdict.fault), None)
 
     def _watch(self, name: object) -> None:
         suspect = "cuBLASLt" if isinstance(name, Algorithm) else str(name)

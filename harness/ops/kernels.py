@@ -7,11 +7,12 @@ from threading import Lock
 
 from harness.spec.device import DeviceSpec
 from harness.spec.kernel import Kernel
+from harness.spec.launch import Launch
 from harness.spec.matrix import Matrix
 from harness.spec.operands import A, D
 from harness.spec.problem import Problem
-from harness.spec.program import Memory, Step, checked_step
-from harness.stage import KERNELS, Plan, Stage
+from harness.spec.program import Memory, Step
+from harness.stage import KERNELS, Plan, Stage, checked_steps
 
 _BUILT: dict[tuple[object, ...], Kernel] = {}
 _LOCKS: dict[tuple[object, ...], Lock] = {}
@@ -30,9 +31,11 @@ def steps_of(
     with _LOCKS.setdefault(key, Lock()):  # threads that want the same kernel compile it once
         if key not in _BUILT:
             _BUILT[key] = Stage(KERNELS / name, knobs).build(problem, device)
-    kernel = _BUILT[key]
-    launches = _plan(name)(problem, replace(kernel, knobs=kernel.knobs | of_the_plan), device)
-    return [checked_step(launch, problem, kernel, device) for launch in launches]
+
+    def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
+        return _plan(name)(problem, replace(kernel, knobs=kernel.knobs | of_the_plan), device)
+
+    return checked_steps(plan, problem, _BUILT[key], device)
 
 
 def copy_steps(

@@ -1,7 +1,7 @@
 """The configurations of the production kernels, and which of them suit a problem."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, astuple, dataclass, replace
 from functools import cache
 from itertools import product
 from typing import Any, NamedTuple
@@ -47,7 +47,22 @@ class Config:
 
     @staticmethod
     def from_stored(stored: Mapping[str, Any] | None) -> "Config | None":
-        return Config(**stored) if stored else None
+        """Raises `ValueError` for what `stored` cannot have written."""
+        if not stored:
+            return None
+        try:
+            config = Config(**stored)
+        except TypeError:
+            config = None
+        is_sound = (
+            config is not None
+            and config.kernel in _OWN_KNOBS
+            and all(type(value) is int and value >= 0 for value in astuple(config)[1:])
+            and config.schedule < len(SCHEDULES)
+        )
+        if not is_sound:
+            raise ValueError(f"{dict(stored)} is no configuration")
+        return config
 
     def __str__(self) -> str:
         cluster = self.cluster_m * self.cluster_n > 1

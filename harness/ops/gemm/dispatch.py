@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass, replace
 
-from harness.gpu.cublaslt import Algorithm
+from harness.gpu.cublaslt import ALGORITHM_BYTES, Algorithm
 from harness.gpu.device import Device
 from harness.gpu.launcher import Launcher, Runnable
 from harness.ops.gemm import vendor
@@ -42,7 +42,25 @@ def tuned_for(problem: Problem, device: DeviceSpec) -> Tuned | None:
             "which are not used: run `python -m harness tune` again",
             stacklevel=1,
         )
+    if tuned and (damage := _damage_in(tuned)):
+        warnings.warn(
+            f"{default_path()} has a damaged entry for {problem} ({damage}), which is not used: "
+            "run `python -m harness tune` again",
+            stacklevel=1,
+        )
+        return None
     return tuned
+
+
+def _damage_in(tuned: Tuned) -> str | None:
+    """What the table cannot see, since it does not know what an entry means."""
+    if tuned.algorithm is not None and len(bytes.fromhex(tuned.algorithm)) != ALGORITHM_BYTES:
+        return f"its algorithm is not {ALGORITHM_BYTES} bytes"
+    try:
+        Config.from_stored(tuned.config)
+    except ValueError as error:
+        return str(error)
+    return None
 
 
 def stored_algorithm(tuned: Tuned | None) -> Algorithm | None:
