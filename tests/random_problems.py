@@ -97,4 +97,5 @@ def random_config(seed, problem):
     draw, steps = random.Random(seed), -(-problem.k * problem.dtype.size // 128)
     kernel = draw.choice(["persistent", "persistent", "skinny"])
     configs = all_configs(Traits.of(after_repacking(problem)))
-    return draw.choice([c for c in configs if c.kernel == kernel and c.splits <= steps])
+    config = draw.choice([c for c in configs if c.kernel == kernel and c.splits <= steps])
+    return replace(config, zigzag=draw.randrange(2)) if kernel == "persistent" else config

@@ -69,6 +69,13 @@ def test_the_counters_are_the_longest_launchs():
     assert counters_of(ncu.parse_launches(REPORT)) == COUNTERS
 
 
+def test_a_function_that_is_launched_twice_has_its_bytes_added_up():
+    launches = ncu.parse_launches(REPORT)
+    twice = counters_of([*launches, launches[-1]])
+    assert twice.dram_read_bytes == 2 * COUNTERS.dram_read_bytes
+    assert (twice.dram_write_bytes, twice.registers) == (None, COUNTERS.registers)
+
+
 def test_a_report_with_no_launch_is_explained():
     with pytest.raises(MachineError, match="lacks a launch"):
         counters_of(ncu.parse_launches("==WARNING== No kernels were profiled.\n"))

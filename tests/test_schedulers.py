@@ -9,7 +9,15 @@ import numpy as np
 import pytest
 from host import host_library, pointer
 
-from harness.spec.division import DATA_PARALLEL, SPLIT_K, STREAM_K, divide, part_count
+from harness.spec.division import (
+    DATA_PARALLEL,
+    LONGEST_LAUNCH,
+    SPLIT_K,
+    STREAM_K,
+    divide,
+    into_launches,
+    part_count,
+)
 
 WHOLE = -1
 SOURCE = f"""
@@ -138,8 +146,11 @@ def test_parts_of_names_a_tiles_parts_in_the_order_of_k(library, schedule):
             assert [first + i * stride for i in range(count)] == written, division
 
 
-def places(library, down, across, group_rows):
-    members, out = struct((down, across, group_rows)), np.empty((down * across, 2), np.int32)
+def places(library, down, across, group_rows, first=0):
+    members, out = (
+        struct((down, across, group_rows, first)),
+        np.empty((down * across - first, 2), np.int32),
+    )
     library.place(pointer(members), len(out), pointer(out))
     return [tuple(place) for place in out.tolist()]
 
@@ -154,3 +165,21 @@ def test_the_grid_places_every_tile_once(library):
 
 def test_a_group_is_walked_down_then_across_and_the_next_one_backwards(library):
     assert places(library, 3, 2, 2) == [(0, 0), (1, 0), (0, 1), (1, 1), (2, 1), (2, 0)]
+
+
+def test_a_later_launch_goes_on_where_the_last_one_stopped(library):
+    assert places(library, 7, 5, 3, first=11) == places(library, 7, 5, 3)[11:]
+
+
+@pytest.mark.parametrize("schedule", [DATA_PARALLEL, SPLIT_K, STREAM_K])
+def test_launches_are_short_and_share_out_the_same_work(schedule):
+    rng = random.Random(schedule)
+    for _ in range(500):
+        tiles, steps = rng.randint(1, 9000), round(5000 ** rng.random())
+        whole = divide(tiles, steps, rng.choice([6, 66, 132]), schedule)
+        *earlier, last = runs = into_launches(whole)
+        assert sum(run.tiles for run in runs) == tiles
+        assert all(run.cut == run.tiles % run.workers == 0 for run in earlier)
+        assert (last.cut, last.share, last.workers) == (whole.cut, whole.share, whole.workers)
+        assert last.tiles > 0 <= last.whole
+        assert all((run.tiles - 1) // run.workers * steps < LONGEST_LAUNCH for run in runs)

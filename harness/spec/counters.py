@@ -10,7 +10,7 @@ _FILE = StoredFormat("profile", "profile again")
 
 @dataclass(frozen=True)
 class Counters:
-    """One launch. A counter that the GPU does not have is None."""
+    """One function. A counter that the GPU does not have is None."""
 
     function: str
     tensor_pipe_percent: float | None

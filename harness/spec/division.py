@@ -7,6 +7,9 @@ from harness.spec.arithmetic import ceil_div
 SCHEDULES = ("data-parallel", "split-K", "stream-K")
 DATA_PARALLEL, SPLIT_K, STREAM_K = range(3)
 SHORTEST_SHARE = 4  # steps; a shorter part costs more to write and add up than to compute
+# The SMs' clocks differ a little. After more steps than this, workers that need the same operands
+# are so far apart that L2 has dropped them, and only a new launch lines the workers up again.
+LONGEST_LAUNCH = 2048
 
 
 class Division(NamedTuple):
@@ -35,6 +38,16 @@ def divide(tiles: int, steps: int, most_workers: int, schedule: int) -> Division
         share = max(ceil_div(cut * steps, most_workers), min(steps, SHORTEST_SHARE))
         sharers = ceil_div(cut * steps, share)
     return Division(tiles, steps, most_workers if tiles > cut else sharers, tiles - cut, share)
+
+
+def into_launches(division: Division) -> list[Division]:
+    """Runs of whole waves. The last one has the partial wave, and any tiles that are cut."""
+    waves = ceil_div(division.tiles, division.workers)
+    each = ceil_div(waves, ceil_div(waves * division.steps, LONGEST_LAUNCH))
+    tiles, earlier = each * division.workers, ceil_div(waves, each) - 1
+    done = earlier * tiles
+    last = division._replace(tiles=division.tiles - done, whole=division.whole - done)
+    return [*[division._replace(tiles=tiles, whole=tiles)] * earlier, last]
 
 
 def part_count(division: Division, schedule: int) -> int:

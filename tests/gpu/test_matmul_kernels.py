@@ -10,10 +10,11 @@ from harness.compiler.build import in_parallel
 from harness.gpu.launcher import Launcher
 from harness.lab.check.bound import Inputs
 from harness.lab.check.checker import Checker
-from harness.ops.gemm.config import Traits, all_configs
+from harness.ops.gemm.config import Config, Traits, all_configs
 from harness.ops.gemm.custom import custom_steps
 from harness.ops.gemm.dispatch import prepare
 from harness.spec import Problem
+from harness.spec.division import SCHEDULES
 from harness.spec.dtypes import FP32
 from harness.spec.matrix import Matrix
 
@@ -80,6 +81,17 @@ def test_every_ring_remainder(kernel, device, fault_of):
         problem = Problem.gemm(136, 264, k)
         run = Launcher(custom_steps(problem, config, device.spec), device)
         assert fault_of(run, problem) is None, k
+
+
+@pytest.mark.parametrize("schedule", range(len(SCHEDULES)))
+@pytest.mark.parametrize("zigzag", [0, 1])
+def test_a_long_problem_in_several_launches(schedule, zigzag, device, fault_of):
+    small = replace(device.spec, sms=6, resident_clusters=(6, 3, 2, 1, 1, 1, 1, 1))
+    config = Config("persistent", 128, 64, 2, cluster_n=2, schedule=schedule, zigzag=zigzag)
+    problem = Problem.dense("gemm", (1300, 1400, 64 * 130 + 8), "bf16", "bias")
+    steps = custom_steps(problem, config, small)
+    assert sum(step.launch.entry == "gemm" for step in steps) > 1
+    assert fault_of(Launcher(steps, device), problem) is None
 
 
 @pytest.mark.parametrize("side", ["cluster_m", "cluster_n"])

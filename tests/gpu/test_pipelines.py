@@ -37,7 +37,7 @@ class Production:
 
 
 CONFIGS = [
-    Config("persistent", 128, 256, 2, cluster_m=2),
+    Config("persistent", 128, 256, 2, cluster_m=2, zigzag=1),
     Config("persistent", 192, 192, 3, cluster_n=2, schedule=STREAM_K),
     Config("persistent", 256, 160, 2, cluster_m=4, swapped=1),
     Config("persistent", 128, 128, 2, schedule=SPLIT_K, lean=1, lead_us=2),

@@ -49,12 +49,15 @@ struct Producer {
     barriers.started.arrive();
   }
 
-  __forceinline__ void load(const Sources& sources, int first_step, int end_step) {
+  // The consumers only add up what comes, so they need not know the direction.
+  __forceinline__ void load(const Sources& sources, int first_step, int end_step,
+                            bool backwards = false) {
 #pragma unroll 1
     for (int step = first_step; step < end_step; ++step, at.advance()) {
+      const int k = (backwards ? first_step + end_step - 1 - step : step) * BLOCK_K;
       barriers.empty[at.slot].wait(at.parity ^ 1);
       barriers.full[at.slot].arrive_expect_tx(sources.bytes());
-      slots[at.slot].load(sources, step * BLOCK_K, barriers.full[at.slot]);
+      slots[at.slot].load(sources, k, barriers.full[at.slot]);
     }
   }
 

@@ -12,6 +12,7 @@ KNOB(SWAPPED, 0)    // puts M on wgmma's fine-grained side; see matmul/tile.cuh
 KNOB(HALF_RING, 0)  // leaves room on the SM for the next launch; see matmul/handover.cuh
 KNOB(LEAN, 0)       // likewise in the registers, for the next launch or the reduction
 KNOB(LEAD_US, 0)    // how long before its end a lean block lets that one in
+KNOB(ZIGZAG, 0)     // every other wave walks K backwards, and starts on what L2 still holds
 
 constexpr bool SHIFTS_REGISTERS = CONSUMERS > 1 && !LEAN;
 constexpr bool BUSY_PRODUCER = SCHEDULE || GATED || (A_COLUMN_MAJOR && (SWAPPED || BLOCK_M > 128));
@@ -20,14 +21,11 @@ constexpr int CONSUMER_REGISTERS = CONSUMERS == 3 ? 160 : (504 - PRODUCER_REGIST
 constexpr int HOLDING_REGISTERS = LEAN ? 0 : CONSUMER_REGISTERS;
 
 #include "matmul/handover.cuh"
-#include "matmul/schedule/split_k.cuh"
-#include "matmul/schedule/stream_k.cuh"
 #include "matmul/tile_store.cuh"
-#include "ptx/discard.cuh"
 #include "ptx/griddepcontrol.cuh"
 #include "parts.cuh"
-
-using Scheduler = Either<SCHEDULE == 0, DataParallel, Either<SCHEDULE == 1, SplitK, StreamK>>;
+#include "placement.cuh"
+#include "reduce.cuh"
 
 static_assert(CONSUMERS <= 3 && WGMMAS <= 2 &&
                   SUM_REGISTERS <= CONSUMER_REGISTERS - 32 + (CONSUMERS == 1) * 64,
@@ -52,14 +50,6 @@ EXPORT(SHARED_BYTES, sizeof(Shared))
 
 EXPORT(PART_BYTES, SHARERS * sizeof(Part))
 
-// A block beyond the last row or column of tiles still loads its share, but stores nothing.
-__forceinline__ Place corner_of(Place place, int rank) {
-  return {(place.row * CLUSTER_M + rank % CLUSTER_M) * TILE_M,
-          (place.col * CLUSTER_N + rank / CLUSTER_M) * TILE_N};
-}
-
-__forceinline__ int rank() { return SHARERS > 1 ? ptx::cluster_rank() : 0; }
-
 __forceinline__ void prefetch(Shared& shared, const Handover& handover, const Maps& maps,
                               const Epilogue& epilogue, Scheduler scheduler, const TileGrid& grid) {
   Work work;
@@ -73,15 +63,15 @@ __forceinline__ void prefetch(Shared& shared, const Handover& handover, const Ma
 __forceinline__ void produce(Shared& shared, const Maps& maps, const Epilogue& epilogue,
                              Scheduler scheduler, const TileGrid& grid) {
   Producer<SLOTS> producer{shared.slots, shared.barriers};
-  bool first = true;
-  for (Work work; scheduler.next(work); first = false) {
+  bool first = true, backwards = false;
+  for (Work work; scheduler.next(work); first = false, backwards = ZIGZAG && !backwards) {
     const Place corner = corner_of(grid.place(work.tile), rank());
     const Sources sources(maps, corner.row, corner.col, epilogue.m, epilogue.n);
     if (first) {
       sources.prefetch_maps();
       producer.await_launch();
     }
-    producer.load(sources, work.k_begin, work.k_end);
+    producer.load(sources, work.k_begin, work.k_end, backwards);
   }
   if (SHARERS > 1) producer.drain();
 }
@@ -174,54 +164,4 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1 + (LEAN && CONSUMERS > 1
     const TileStore<> store(epilogue, &d, staging.pieces[warp], staging.terms[warp], warp);
     consume(shared, store, parts, epilogue.m, scheduler, grid, handover.lead_steps, warp);
   }
-}
-
-// Adds up the parts of the cut tiles, always in the same order, and finishes them. Four outputs are
-// shared by 2^team_log2 threads, so that even a hundred parts take one round of loads.
-EXPORT(REDUCE_THREADS, 128)
-EXPORT(REDUCE_LOADS, 8)  // in flight, for each thread
-EXPORT(REDUCE_ITEMS, Part::ITEMS)
-
-extern "C" __global__ void __launch_bounds__(REDUCE_THREADS)
-    reduce(const __grid_constant__ Epilogue epilogue, const Part* parts,
-           const __grid_constant__ Division division, const __grid_constant__ TileGrid grid,
-           int team_log2) {
-  const unsigned warp = (blockIdx.x * REDUCE_THREADS + threadIdx.x) / 32, teams = 32 >> team_log2;
-  const unsigned number = warp * teams + (ptx::lane() & (teams - 1));
-  const int member = ptx::lane() >> (5 - team_log2), tile = number / Part::ITEMS;
-  const int index = tile / SHARERS, rank = tile % SHARERS;
-  const Part::Item item(number % Part::ITEMS);
-  const Place corner = corner_of(grid.place(division.whole + index), rank);
-  const Parts own = Scheduler::parts_of(division, index);
-  const Part* first = parts + own.first * SHARERS + rank;
-  const int count =
-      item.col < TILE_N && corner.row + item.row / 16 * 16 < epilogue.m ? own.count : 0;
-  ptx::griddepcontrol_launch_dependents();
-  ptx::griddepcontrol_wait();
-
-  float4 sums[WEIGHTS] = {};
-#pragma unroll
-  for (int w = 0; w < WEIGHTS; ++w) {
-    for (int i = member; i < count; i += REDUCE_LOADS << team_log2) {
-      float4 loaded[REDUCE_LOADS] = {};
-#pragma unroll
-      for (int j = 0; j < REDUCE_LOADS; ++j)
-        if (const int at = i + (j << team_log2); at < count)
-          loaded[j] = first[at * own.stride * SHARERS].at(item, w);
-#pragma unroll
-      for (int j = 0; j < REDUCE_LOADS; ++j) sums[w] += loaded[j];
-    }
-    for (int distance = teams; distance < 32; distance *= 2) {
-      const auto other = [&](float x) { return __shfl_xor_sync(~0u, x, distance); };
-      sums[w] += float4{other(sums[w].x), other(sums[w].y), other(sums[w].z), other(sums[w].w)};
-    }
-    sums[w] = Part::along_a_row(sums[w]);
-  }
-  if (member == 0 && count > 0)
-    epilogue.finish_four(corner.row + item.row, corner.col + item.col, sums[0], sums[WEIGHTS - 1]);
-
-  // Or the next stream of operands would push the parts out to DRAM, which takes as long as reading.
-  __syncthreads();  // eight items share a line, and they may be in different warps
-  for (int i = member; i < count && number % 8 == 0; i += 1 << team_log2)
-    for (int w = 0; w < WEIGHTS; ++w) ptx::discard(&first[i * own.stride * SHARERS].at(item, w));
 }

@@ -36,6 +36,7 @@ class Config:
     half_ring: int = 0
     lean: int = 0
     lead_us: int = 0
+    zigzag: int = 0
 
     @property
     def knobs(self) -> dict[str, int]:
@@ -72,6 +73,7 @@ class Config:
             f"cluster {self.cluster_m}x{self.cluster_n}" * cluster,
             SCHEDULES[self.schedule] * bool(self.schedule),
             f"K split {self.splits} ways" * (self.splits > 1),
+            "zigzag" * self.zigzag,
             "half ring" if self.half_ring else "lean" * self.lean,
             {0: "", AT_ONCE: "early"}.get(self.lead_us, f"lead {self.lead_us} us"),
         ]
@@ -79,7 +81,10 @@ class Config:
 
 
 _COMMON_KNOBS = ("block_m", "block_n", "consumers", "swapped", "half_ring", "lead_us")
-_OWN_KNOBS = {"persistent": ("cluster_m", "cluster_n", "schedule", "lean"), "skinny": ("splits",)}
+_OWN_KNOBS = {
+    "persistent": ("cluster_m", "cluster_n", "schedule", "lean", "zigzag"),
+    "skinny": ("splits",),
+}
 
 
 class Traits(NamedTuple):

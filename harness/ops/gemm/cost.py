@@ -13,6 +13,7 @@ from harness.spec.device import DeviceSpec
 from harness.spec.problem import Problem
 
 _LIKELIEST, _TRUSTED, _WITH_HANDOVERS = 20, 3, 4
+_ZIGZAG_ROWS, _ZIGZAG_DEPTH = 1024, 2048
 _SMS_ONLY = FITTED._replace(
     l2=0, energy_l2=0, energy_dram=0, shared_sm_saving=0, short_tile=0, exchange=FITTED.exchange / 2
 )
@@ -25,7 +26,7 @@ def best_config(problem: Problem, device: DeviceSpec) -> Config:
 
 def shortlist(problem: Problem, device: DeviceSpec) -> list[Config]:
     """What is worth timing: the likeliest configurations, then other handovers of the first few."""
-    likely = likeliest(problem, device)
+    likely = [_with_zigzag(problem, config, device) for config in likeliest(problem, device)]
     handovers = islice(filter(None, map(handovers_of, likely)), _WITH_HANDOVERS)
     return [*likely, *chain.from_iterable(handovers)]
 
@@ -35,6 +36,20 @@ def likeliest(problem: Problem, device: DeviceSpec) -> list[Config]:
     opinions = (_leaders(problem, device, constants) for constants in (FITTED, _SMS_ONLY))
     in_turn = filter(None, chain.from_iterable(zip_longest(*opinions)))
     return list(dict.fromkeys(in_turn))[:_LIKELIEST]
+
+
+def _with_zigzag(problem: Problem, config: Config, device: DeviceSpec) -> Config:
+    """Where a later wave would fetch the operands from DRAM again.
+
+    Untuned calls go without: the order of their sums must not depend on the tile. See reuse.py.
+    """
+    pays = (
+        config.kernel == "persistent"
+        and min(problem.m, problem.n) >= _ZIGZAG_ROWS
+        and problem.k >= _ZIGZAG_DEPTH
+        and waves(problem, config, device) > 1
+    )
+    return replace(config, zigzag=int(pays))
 
 
 def _leaders(problem: Problem, device: DeviceSpec, constants: Constants) -> list[Config]:

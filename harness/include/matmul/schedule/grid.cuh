@@ -10,9 +10,11 @@ struct TileGrid {
   alignas(8) unsigned down;
   alignas(8) unsigned across;
   alignas(8) unsigned group_rows;
+  alignas(8) unsigned first;  // the tiles before this belong to earlier launches
 
   // In tiles.
   __forceinline__ Place place(unsigned tile) const {
+    tile += first;
     const unsigned group = tile / (group_rows * across), within = tile % (group_rows * across);
     const unsigned rows = smaller(group_rows, down - group * group_rows), col = within / rows;
     return {int(group * group_rows + within % rows), int(group % 2 ? across - 1 - col : col)};
