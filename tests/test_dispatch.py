@@ -149,7 +149,7 @@ def test_a_shortlist_is_short_sensible_and_starts_with_the_best(seed):
     configs, tried = likeliest(problem, H100), shortlist(problem, H100)
     times = predicted(problem, configs, H100)
     assert configs[0] == best_config(problem, H100)
-    assert tried[: len(configs)] == configs
+    assert [replace(config, zigzag=0) for config in tried[: len(configs)]] == configs
     assert len(set(tried)) == len(tried) <= 36
     assert set(configs) <= set(all_configs(Traits.of(problem)))
     assert 0 < times[0] == min(times) <= max(times) < math.inf
@@ -181,7 +181,7 @@ def assert_a_sound_plan(problem, config):
     copies = repacked_inputs(problem)
     room = sum(copy.extent[1] for copy, _ in copies.values())
     assert workspace_layout(steps)[1] <= MOST_WORKSPACE + room, problem
-    assert len(steps) - len(copies) in (1, 2), problem
+    assert [step.launch.entry for step in steps[len(copies) : -1]].count("reduce") == 0, problem
     multiply = {address.memory for step in steps[len(copies) :] for address in step.addresses}
     assert D in multiply, problem
     assert not multiply & set(copies), problem
@@ -219,6 +219,12 @@ def test_m_alone_never_changes_a_kernels_defines(n, k, epilogue, transposed):
         assert defines(m) == defines(4096), m
 
 
+def test_only_tuning_turns_to_zigzag_and_only_on_large_problems():
+    assert not best_config(PROBLEM, H100).zigzag
+    assert all(c.zigzag for c in shortlist(PROBLEM, H100) if c.kernel == "persistent")
+    assert not any(c.zigzag for c in shortlist(Problem.gemm(16, 28672, 4096, "bf16"), H100))
+
+
 def test_another_handover_needs_no_compile_and_changes_only_the_lead():
     problem = Problem.gemm(16, 4096, 4096, "bf16")
     early = Config("skinny", 64, 16, 1, splits=2, swapped=1, half_ring=1, lead_us=AT_ONCE)
@@ -248,6 +254,11 @@ def test_a_launch_that_starts_beside_a_stream_of_weights_does_not_prefetch():
         ((8, 16448, 448), "a", "cublas"),
         ((896, 640, 4480), "", "cublas"),
         ((8192, 8192, 4096), "", "custom"),
+        ((8188, 640, 4736), "b", "cublas"),
+        ((421, 16512, 10368), "", "cublas"),
+        ((128, 23936, 186), "ab", "cublas"),
+        ((45, 3358, 7949), "ab", "cublas"),
+        ((750, 1140, 350), "", "custom"),
     ],
 )
 def test_untuned_auto_takes_ours_only_where_it_is_safe(shape, transposed, backend):

@@ -12,12 +12,13 @@ from harness.ops.gemm.custom import after_repacking, repacked_inputs
 from harness.spec.device import DeviceSpec
 from harness.spec.problem import Problem
 
-_FEW_ROWS = 32
+_FEW_ROWS, _ROWS_THAT_REPAY_A_REPACK = 64, 128
 _LARGE_TILE = 128 * 256
-_WORTH_A_REPACK = 1e9  # FLOPs; under this, the copies' launches cost more than they save
+_WORTH_A_REPACK = 2e8  # FLOPs; under this, the copies' launches cost more than they save
 # cuBLAS at its best: it takes longer than this on nine problems in ten.
 _LAUNCH_MICROSECONDS, _FLOPS_A_MICROSECOND, _BYTES_A_MICROSECOND, _OVERLAP = 2.6, 8.4e8, 3e6, 2.5
-_NEAR = 1.025
+# The most that the model may expect of us, as a share of that. It errs more on unusual kernels.
+_USUAL_LIMIT, _OTHER_LIMIT = 1.1, 0.9
 
 
 def untuned_preference(problem: Problem, config: Config, device: DeviceSpec) -> tuple[str, str]:
@@ -29,15 +30,18 @@ def untuned_preference(problem: Problem, config: Config, device: DeviceSpec) -> 
         return "custom", "cuBLASLt would need the same copies"
     if min(problem.a.alignment, problem.b.alignment, problem.d.alignment) < 16:
         if repacked_inputs(problem) and (
-            problem.flops < _WORTH_A_REPACK or min(problem.m, problem.n) <= _FEW_ROWS
+            problem.flops < _WORTH_A_REPACK
+            or min(problem.m, problem.n) <= _ROWS_THAT_REPAY_A_REPACK
         ):
             return "cublas", "so little arithmetic may not repay a repack: `tune` can tell"
         return "custom", "cuBLASLt has only slow kernels for unaligned operands"
     if any(x.is_column_major and x.rows < 64 for x in (problem.a, problem.b)):
         return "cublas", "our loads are slow on so narrow a column-major operand"
     problem = after_repacking(problem)
-    if predicted(problem, [config], device)[0] <= _NEAR * _cublas_at_its_best(problem):
-        return "custom", "the cost model expects it to match even cuBLAS at its best"
+    is_usual = problem.m <= _FEW_ROWS or _is_plain(problem, config, device)
+    limit = (_USUAL_LIMIT if is_usual else _OTHER_LIMIT) * _cublas_at_its_best(problem)
+    if predicted(problem, [config], device)[0] <= limit:
+        return "custom", "cuBLAS is rarely as fast as the cost model expects ours to be"
     if _large_tiles_fill_the_gpu(problem, config, device):
         return "custom", "our kernel usually wins where large tiles fill the GPU"
     return "cublas", "untuned, we are not sure to win here: `tune` may find that we do"
@@ -49,10 +53,19 @@ def _cublas_at_its_best(problem: Problem) -> float:
     return _LAUNCH_MICROSECONDS + (multiplying**_OVERLAP + moving**_OVERLAP) ** (1 / _OVERLAP)
 
 
+def _is_plain(problem: Problem, config: Config, device: DeviceSpec) -> bool:
+    """Stage 07's kind of kernel, with a next tile to hide its store behind."""
+    return (
+        config.kernel == "persistent"
+        and config.block_m > 64
+        and config.cluster_m * config.cluster_n <= 2
+        and not (config.swapped or config.schedule)
+        and waves(problem, config, device) > 1
+    )
+
+
 def _large_tiles_fill_the_gpu(problem: Problem, config: Config, device: DeviceSpec) -> bool:
     tile = config.block_m * config.block_n
     rounds = math.ceil(waves(problem, config, device))
-    is_usual = (
-        config.splits == 1 and config.cluster_m * config.cluster_n <= 2 and not config.swapped
-    )
-    return is_usual and tile >= _LARGE_TILE and problem.d.size >= 0.92 * rounds * device.sms * tile
+    is_plain = _is_plain(problem, config, device)
+    return is_plain and tile >= _LARGE_TILE and problem.d.size >= 0.92 * rounds * device.sms * tile
