@@ -7,10 +7,10 @@ import pytest
 from random_problems import random_config, random_problem
 from sass import assert_clean, mnemonics
 
-from harness.ops.gemm.config import Traits, all_configs
+from harness.ops.gemm.config import Config, Traits, all_configs
 from harness.ops.gemm.custom import custom_steps
 from harness.spec.device import H100
-from harness.spec.division import DATA_PARALLEL, STREAM_K
+from harness.spec.division import DATA_PARALLEL, SPLIT_K, STREAM_K
 from harness.spec.dtypes import FP32
 from harness.spec.matrix import Matrix
 from harness.spec.problem import Problem
@@ -63,6 +63,11 @@ def test_the_largest_tile_of_each_form_is_clean(kernel, form):
     config = max(offered, key=lambda c: (getattr(c, form), c.block_m * c.block_n, c.splits))
     shared_bytes = assert_compiles(GELU, config).SHARED_BYTES
     assert not config.half_ring or 2 * (shared_bytes + 1024) <= 228 * 1024
+
+
+@pytest.mark.parametrize(("rows", "width"), [(128, 144), (256, 80)])
+def test_a_cut_tile_with_a_costly_epilogue_is_clean(rows, width):
+    assert_compiles(GELU, Config("persistent", rows, width, 2, schedule=SPLIT_K))
 
 
 @pytest.mark.parametrize("seed", range(6))

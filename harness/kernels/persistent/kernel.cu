@@ -18,7 +18,10 @@ constexpr bool SHIFTS_REGISTERS = CONSUMERS > 1 && !LEAN;
 constexpr bool BUSY_PRODUCER = SCHEDULE || GATED || (A_COLUMN_MAJOR && (SWAPPED || BLOCK_M > 128));
 constexpr int PRODUCER_REGISTERS = CONSUMERS == 3 ? 32 : BUSY_PRODUCER ? 40 : 24;
 constexpr int CONSUMER_REGISTERS = CONSUMERS == 3 ? 160 : (504 - PRODUCER_REGISTERS) / 2;
-constexpr int HOLDING_REGISTERS = LEAN ? 0 : CONSUMER_REGISTERS;
+// A kernel that cuts tiles has room to hold two raw pieces. A third serialises wgmma (note C7511).
+constexpr int BESIDE_SUMS = SCHEDULE && CONSUMERS == 2 ? 136 : CONSUMER_REGISTERS;
+constexpr int HOLDING_REGISTERS =
+    LEAN ? 0 : smaller(CONSUMER_REGISTERS, BLOCK_M* BLOCK_N / (128 * CONSUMERS) + BESIDE_SUMS);
 
 #include "matmul/handover.cuh"
 #include "matmul/tile_store.cuh"

@@ -151,7 +151,7 @@ def _forms_of(config: Config) -> Iterator[Config]:
 
 
 def _compiles(config: Config, traits: Traits) -> bool:
-    """With no spill. The tests hold this against the compiler."""
+    """By an estimate of its registers. A rare mix of layouts still spills, and is only slower."""
     tile_m, weights = (
         (config.block_n, config.block_m) if config.swapped else (config.block_m, config.block_n)
     )
