@@ -181,6 +181,12 @@ def test_build_lists_every_stage(command):
     assert all(stage.name in done.stdout for stage in all_stages())
 
 
+def test_build_shows_each_functions_own_shared_memory(command):
+    lines = command("build 08").stdout.splitlines()
+    kib = {line.split()[1]: int(line.split()[-3]) for line in lines if "KiB" in line}
+    assert kib["reduce"] == 0 < kib["gemm"]
+
+
 def test_build_takes_a_path_a_dtype_and_knobs(command):
     only_bf16 = 'assert problem.dtype.name == "bf16"'
     edited_stage("01", Path("mine"), "problem.require_plain()", only_bf16, "stage.py")

@@ -255,6 +255,8 @@ def test_a_launch_that_starts_beside_a_stream_of_weights_does_not_prefetch():
         ((896, 640, 4480), "", "cublas"),
         ((8192, 8192, 4096), "", "custom"),
         ((8188, 640, 4736), "b", "cublas"),
+        ((8192, 8192, 8192), "", "custom"),
+        ((16384, 16384, 16384), "", "custom"),
         ((421, 16512, 10368), "", "cublas"),
         ((128, 23936, 186), "ab", "cublas"),
         ((45, 3358, 7949), "ab", "cublas"),

@@ -65,7 +65,9 @@ def _ladder(parser: ArgumentParser) -> None:
         "--shapes", type=values.shape, nargs="+", metavar="MxNxK", help="MxN if memory-bound"
     )
     parser.add_argument("--stages", nargs="+", metavar="STAGE", help=f"each is {_STAGE}; or matmul")
-    parser.add_argument("--op", choices=OPS, help="which staircase; default: gemm")
+    parser.add_argument(
+        "--op", choices=OPS, help="which staircase; default: the first named stage's, or gemm"
+    )
     parser.add_argument(
         "--dtype", choices=_DTYPES, nargs="+", help="default: fp16, and fp32 too if memory-bound"
     )
@@ -190,5 +192,7 @@ def _regime(parser: ArgumentParser) -> None:
 def _output(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder in results/")
     parser.add_argument(
-        "--overwrite", action="store_true", help="allow replacing files in reports/"
+        "--overwrite",
+        action="store_true",
+        help="replace an earlier run's files; needed in reports/",
     )

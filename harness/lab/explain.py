@@ -28,7 +28,8 @@ def explanation(problem: Problem) -> str:
         config, aligned = ours.config, after_repacking(problem)
         if not is_ours:
             lines['with backend="custom"'] = custom_route(problem, ours).name
-        lines["tile"] = f"{config.block_m}x{config.block_n}, {config.consumers} consumer warpgroups"
+        consumers = f"{config.consumers} consumer warpgroup{'s' * (config.consumers > 1)}"
+        lines["tile"] = f"{config.block_m}x{config.block_n}, {consumers}"
         lines["waves"] = f"{waves(aligned, config, device):.2f}"
         lines["predicted multiply"] = duration(predicted(aligned, [config], device)[0])
     lines["floor"] = duration(floor_microseconds(problem, device)) or "unknown for this GPU or type"

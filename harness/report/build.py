@@ -1,22 +1,29 @@
 """What the compiler made of each kernel."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from harness.report.table import Table
 from harness.spec.kernel import Kernel
 
 
-def build_table(kernels: Sequence[Kernel], title: str) -> Table:
+class Built(NamedTuple):
+    kernel: Kernel
+    shared_bytes: Mapping[str, int]  # of each function that its plan launched
+
+
+def build_table(built: Sequence[Built], title: str) -> Table:
+    kernels = [kernel for kernel, _ in built]
     rows = [
         [
             kernel.name if len(kernel.entries) == 1 else f"{kernel.name}: {function}",
             str(entry.registers),
             f"{entry.spill_bytes} B",
             f"{entry.stack_bytes} B",
-            f"{kernel.exports.get('SHARED_BYTES', 0) / 1024:.0f} KiB",
+            f"{shared[function] / 1024:.0f} KiB" if function in shared else "-",
             " ".join(note.code for note in kernel.notes) or "none",
         ]
-        for kernel in kernels
+        for kernel, shared in built
         for function, entry in kernel.entries.items()
     ]
     knobs = [

@@ -14,6 +14,7 @@ from harness.spec.problem import Problem
 
 _FEW_ROWS, _ROWS_THAT_REPAY_A_REPACK = 64, 128
 _LARGE_TILE = 128 * 256
+_WAVES_THAT_HIDE_A_CUT = 4  # only the last one is cut
 _WORTH_A_REPACK = 2e8  # FLOPs; under this, the copies' launches cost more than they save
 # cuBLAS at its best: it takes longer than this on nine problems in ten.
 _LAUNCH_MICROSECONDS, _FLOPS_A_MICROSECOND, _BYTES_A_MICROSECOND, _OVERLAP = 2.6, 8.4e8, 3e6, 2.5
@@ -55,12 +56,13 @@ def _cublas_at_its_best(problem: Problem) -> float:
 
 def _is_plain(problem: Problem, config: Config, device: DeviceSpec) -> bool:
     """Stage 07's kind of kernel, with a next tile to hide its store behind."""
+    rounds = waves(problem, config, device)
     return (
         config.kernel == "persistent"
         and config.block_m > 64
         and config.cluster_m * config.cluster_n <= 2
-        and not (config.swapped or config.schedule)
-        and waves(problem, config, device) > 1
+        and not config.swapped
+        and rounds > (_WAVES_THAT_HIDE_A_CUT if config.schedule else 1)
     )
 
 
