@@ -48,7 +48,7 @@ def main() -> int:
     command = [sys.executable, "-m", "harness", "tune", str(shapes)]
     tuning_failed = arguments.tune and subprocess.run(command).returncode != 0
     rows: list[dict[str, Any]] = []
-    document = {"kind": "models", "machine": _machine(device), "rows": rows}
+    document: dict[str, Any] = {"kind": "models", "machine": _machine(device), "rows": rows}
     for name, build in builders.items():
         rows.append(_measure(name, build, device))
         document["complete"] = len(rows) == len(builders)
