@@ -19,7 +19,7 @@ from harness.ops.gemm.rules import untuned_preference
 from harness.ops.tuning_table import Environment, Tuned
 from harness.spec import D, Problem, Workspace, ceil_div
 from harness.spec.device import H100, DeviceSpec
-from harness.spec.division import SPLIT_K, STREAM_K, divide
+from harness.spec.division import LONGEST_LAUNCH, SPLIT_K, STREAM_K, Division, divide
 from harness.spec.errors import Unsupported
 from harness.spec.handover import AT_ONCE
 from harness.spec.program import workspace_layout
@@ -176,12 +176,21 @@ def test_the_model_divides_the_work_as_the_plan_does(seed):
             assert work.share[index] == division.share, config
 
 
+def assert_no_needless_launch(launches, problem):
+    """One multiply, or as few as a long problem needs, and then at most one reduction."""
+    multiplies = launches[:-1] if launches[-1].entry == "reduce" else launches
+    assert {launch.entry for launch in multiplies} in ({"gemm"}, {"skinny"}), problem
+    runs = [x for launch in multiplies for x in launch.args if isinstance(x, Division)]
+    steps = sum(ceil_div(run.tiles, run.workers) * run.steps for run in runs)
+    assert len(multiplies) <= max(1, ceil_div(steps, LONGEST_LAUNCH)), problem
+
+
 def assert_a_sound_plan(problem, config):
     steps = custom_steps(problem, config, H100)
     copies = repacked_inputs(problem)
     room = sum(copy.extent[1] for copy, _ in copies.values())
     assert workspace_layout(steps)[1] <= MOST_WORKSPACE + room, problem
-    assert [step.launch.entry for step in steps[len(copies) : -1]].count("reduce") == 0, problem
+    assert_no_needless_launch([step.launch for step in steps[len(copies) :]], problem)
     multiply = {address.memory for step in steps[len(copies) :] for address in step.addresses}
     assert D in multiply, problem
     assert not multiply & set(copies), problem
