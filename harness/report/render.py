@@ -15,13 +15,13 @@ from harness.report.lesson_tables import LESSONS
 from harness.report.markdown import page_markdown
 from harness.report.spreadsheet import holds_other_data, rows_csv
 from harness.report.table import Page
-from harness.report.terminal import print_page, print_table
+from harness.report.terminal import print_page
 from harness.report.webpage import page_html
 from harness.spec.errors import InputError
 from harness.spec.files import set_aside
 from harness.spec.results import Results
 
-__all__ = ["print_table", "print_tables", "report_names", "write_reports"]
+__all__ = ["print_tables", "report_names", "write_reports"]
 
 
 @dataclass(frozen=True)
