@@ -120,6 +120,17 @@ def test_launches_are_shared_out_by_count_and_by_marker():
             readings_of(damaged, [2, None, 1])
 
 
+def test_a_gemm_in_several_launches_has_its_totals_added_up():
+    busy = "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed"
+    launches = [
+        launch("gemm", 9, **{"dram__bytes_read.sum": "700", busy: "90"}),
+        launch("gemm", 4, **{"dram__bytes_read.sum": "300", busy: "80"}),
+        launch("reduce", 1, **{"dram__bytes_read.sum": "50", busy: "0"}),
+    ]
+    (reading,) = readings_of(launches, [3])
+    assert reading.counters == {"dram_read_bytes": 1000, "tensor_pipe_percent": 90}
+
+
 class Hanging(Ablation):
     """Its worker touches no GPU, and never returns from the plain loads."""
 

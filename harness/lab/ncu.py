@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from harness.lab.tools import find_tool, run_tool, target_command
+from harness.lab.tools import require_tool, run_tool, target_command
 from harness.lab.worker import as_base_class
 from harness.spec.errors import HarnessError, KernelError, MachineError
 
@@ -55,7 +55,11 @@ def record(
 
     Its `main(letter)` must call `answer`.
     """
-    ncu = _require_ncu()
+    ncu = require_tool(
+        "ncu",
+        "install Nsight Compute (it comes with the CUDA toolkit, or alone from "
+        "developer.nvidia.com/nsight-compute) and put ncu on PATH",
+    )
     metrics = ",".join([_DURATION, *(_METRICS[name][0] for name in counters)])
     options = ["--config-file", "off", "--clock-control", "none", "--profile-from-start", "off"]
     options += [word for section in sections for word in ("--section", section)]
@@ -87,16 +91,21 @@ def parse_launches(text: str) -> list[Launched]:
     return list(csv.DictReader(lines))[1:]  # the second row holds units
 
 
-def longest(launches: Sequence[Launched]) -> Launched:
+def main_function(
+    launches: Sequence[Launched], counters: Iterable[str]
+) -> tuple[Launched, dict[str, float | None]]:
+    """A call's longest launch, and its counters. Totals add that function's other launches."""
     if not launches:
         raise MachineError("ncu's report lacks a launch: check that ncu supports this GPU")
-    return max(launches, key=lambda launch: _number_in(launch, _DURATION) or 0)
-
-
-def counter_in(launch: Launched, name: str) -> float | None:
-    metric, worth = _METRICS[name]
-    number = _number_in(launch, metric)
-    return None if number is None else number * worth
+    longest = max(launches, key=lambda launch: _number_in(launch, _DURATION) or 0)
+    alike = [launch for launch in launches if launch["Kernel Name"] == longest["Kernel Name"]]
+    values: dict[str, float | None] = dict.fromkeys(counters)
+    for name in values:
+        metric, worth = _METRICS[name]
+        if _number_in(longest, metric) is not None:
+            counted = alike if metric.endswith(".sum") else [longest]
+            values[name] = worth * sum(_number_in(launch, metric) or 0 for launch in counted)
+    return longest, values
 
 
 def top_stalls(launch: Launched) -> dict[str, float]:
@@ -117,15 +126,6 @@ def _number_in(launch: Launched, metric: str) -> float | None:
     except ValueError:
         return None
     return number if math.isfinite(number) else None
-
-
-def _require_ncu() -> Path:
-    if ncu := find_tool("ncu"):
-        return ncu
-    raise MachineError(
-        "ncu was not found: install Nsight Compute (it comes with the CUDA toolkit, or alone from "
-        "developer.nvidia.com/nsight-compute) and put ncu on PATH"
-    )
 
 
 def _run(command: Sequence[str], seconds: float) -> str:

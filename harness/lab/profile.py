@@ -10,8 +10,10 @@ from harness.spec.problem import Problem
 
 _PASSES = 30  # ncu replays a launch once for each set of counters
 _SECTIONS = ("SpeedOfLight", "MemoryWorkloadAnalysis", "Occupancy", "LaunchStats", "WarpStateStats")
-_TOTALS = ("dram_read_bytes", "dram_write_bytes", "l2_bytes", "l2_read_bytes", "bank_conflicts")
-_COUNTERS = (*_TOTALS, "tensor_pipe_percent", "l2_hit_percent", "occupancy_percent", "registers")
+_COUNTERS = (
+    *("dram_read_bytes", "dram_write_bytes", "l2_bytes", "l2_read_bytes", "l2_hit_percent"),
+    *("tensor_pipe_percent", "bank_conflicts", "occupancy_percent", "registers"),
+)
 
 
 def profile(entrants: Sequence[Entrant], problem: Problem, report: Path) -> list[Profile]:
@@ -31,12 +33,5 @@ def profile(entrants: Sequence[Entrant], problem: Problem, report: Path) -> list
 
 
 def counters_of(launches: Sequence[ncu.Launched]) -> Counters:
-    """Of the longest launch. Totals also count that function's other launches."""
-    launch = ncu.longest(launches)
-    function = launch["Kernel Name"]
-    values = {name: ncu.counter_in(launch, name) for name in _COUNTERS}
-    alike = [each for each in launches if each["Kernel Name"] == function]
-    for name in _TOTALS:
-        if values[name] is not None:
-            values[name] = sum(ncu.counter_in(each, name) or 0 for each in alike)
-    return Counters(function=function, stalls=ncu.top_stalls(launch), **values)
+    launch, values = ncu.main_function(launches, _COUNTERS)
+    return Counters(function=launch["Kernel Name"], stalls=ncu.top_stalls(launch), **values)

@@ -11,7 +11,7 @@ from pathlib import Path
 from harness.compiler.build import in_parallel
 from harness.lab.entrant import Entrant
 from harness.lab.sanitizer_log import FAILED, FINISHED, STARTED, Report, merged, reports_in
-from harness.lab.tools import find_tool, run_tool, target_command
+from harness.lab.tools import require_tool, run_tool, target_command
 from harness.spec.arithmetic import ceil_div
 from harness.spec.device import DeviceSpec
 from harness.spec.errors import HarnessError, MachineError
@@ -36,12 +36,8 @@ _Launch = tuple[str, Problem, list[Step]]
 
 
 def require_sanitizer() -> Path:
-    if sanitizer := find_tool("compute-sanitizer"):
-        return sanitizer
-    raise MachineError(
-        "compute-sanitizer was not found: install the CUDA toolkit and put its bin folder on PATH, "
-        "or leave out --sanitize"
-    )
+    remedy = "install the CUDA toolkit and put its bin folder on PATH, or leave out --sanitize"
+    return require_tool("compute-sanitizer", remedy)
 
 
 def sanitize(

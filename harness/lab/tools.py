@@ -21,6 +21,12 @@ def find_tool(name: str) -> Path | None:
     return Path(found) if found else None
 
 
+def require_tool(name: str, remedy: str) -> Path:
+    if tool := find_tool(name):
+        return tool
+    raise MachineError(f"{name} was not found: {remedy}")
+
+
 def target_command(module: str, letter: Path) -> list[str]:
     """Calls `module.main(letter)` in this copy of the package, whether or not it is installed."""
     code = (

@@ -40,7 +40,7 @@ def count(jobs: Sequence[Job]) -> list[Reading]:
 
 
 def readings_of(launches: Sequence[ncu.Launched], counts: Sequence[int | None]) -> list[Reading]:
-    """Each job's longest launch. `counts` says how many each made, or None: up to a `MARKER`."""
+    """`counts` says how many launches each job made, or None: up to a `MARKER`."""
     names, start, groups = [launch["Kernel Name"] for launch in launches], 0, []
     for length in counts:
         if length is None:
@@ -54,10 +54,10 @@ def readings_of(launches: Sequence[ncu.Launched], counts: Sequence[int | None]) 
             "ncu's report does not hold the launches that were made: check that ncu supports "
             "this GPU"
         )
-    return [_reading(ncu.longest(group)) for group in groups]
+    return [_reading(group) for group in groups]
 
 
-def _reading(launch: ncu.Launched) -> Reading:
-    values = {name: ncu.counter_in(launch, name) for name in _COUNTERS}
+def _reading(launches: Sequence[ncu.Launched]) -> Reading:
+    launch, values = ncu.main_function(launches, _COUNTERS)
     counters = {name: value for name, value in values.items() if value is not None}
     return Reading(launch["Kernel Name"], counters)
