@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.spec.errors import InputError
-from harness.spec.stored import NewerFormatError, StoredFormat, fits
+from harness.spec.stored import NewerFormatError, StoredFormat, record_of
 
 _FILE = StoredFormat("tuning table", "tune again")
 _LOCK_SECONDS = 60
@@ -210,17 +210,15 @@ def _environment(section: Any) -> Environment:
 def _tuned(key: str, entry: Any) -> Tuned:
     if not isinstance(entry, dict) or entry.get("winner") not in ("custom", "cublas"):
         raise _DamagedError(f'the "winner" of {key!r} is neither "custom" nor "cublas"')
-    known = {spec.name: entry[spec.name] for spec in fields(Tuned) if spec.name in entry}
-    for spec in fields(Tuned):
-        value = known.get(spec.name, spec.default)
-        is_config = spec.name == "config" and value is not None
-        if not fits(value, dict[str, int | str] if is_config else spec.type):
-            raise _DamagedError(f'{key!r} has {value!r} for "{spec.name}"')
     try:
-        bytes.fromhex(known.get("algorithm") or "")
+        tuned = record_of(Tuned, entry, repr(key))
+    except ValueError as error:
+        raise _DamagedError(error) from None
+    try:
+        bytes.fromhex(tuned.algorithm or "")
     except ValueError:
         raise _DamagedError(f'the "algorithm" of {key!r} is not hex') from None
-    return Tuned(**known)
+    return tuned
 
 
 def _is_faster(tuned: Tuned, other: Tuned) -> bool:

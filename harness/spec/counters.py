@@ -1,9 +1,8 @@
 """What Nsight Compute saw of one kernel beside cuBLAS: the `profile` command's file."""
 
-from dataclasses import asdict, dataclass, fields
-from typing import Any
+from dataclasses import asdict, dataclass
 
-from harness.spec.stored import AnyPath, Document, StoredFormat, fits, require_kind
+from harness.spec.stored import AnyPath, Document, StoredFormat, record_of, require_kind
 
 _FILE = StoredFormat("profile", "profile again")
 
@@ -44,18 +43,8 @@ class Profile:
 def _parse(document: Document) -> Profile:
     require_kind(document, "profile")
     sides = {
-        side: _record(Counters, document[side])
+        side: record_of(Counters, document[side], f'"{side}"')
         for side in ("ours", "baseline")
         if isinstance(document.get(side), dict)
     }
-    return _record(Profile, document | sides)
-
-
-def _record(kind: type[Any], values: Document) -> Any:
-    """Passes over keys that this version does not know."""
-    for field in fields(kind):
-        if field.name not in values:
-            raise ValueError(f'it lacks "{field.name}"')
-        if not fits(values[field.name], field.type):
-            raise ValueError(f'it has {values[field.name]!r} for "{field.name}"')
-    return kind(*(values[field.name] for field in fields(kind)))
+    return record_of(Profile, document | sides, "it")

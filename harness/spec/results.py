@@ -1,9 +1,9 @@
 """The results file: `{"format": 1, "machine": {...}, "rows": [...]}`."""
 
-from dataclasses import MISSING, asdict, dataclass, field, fields
-from typing import Any, TypeVar
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
-from harness.spec.stored import AnyPath, Document, OtherKindError, StoredFormat, fits, kind_of
+from harness.spec.stored import AnyPath, Document, OtherKindError, StoredFormat, kind_of, record_of
 
 _FILE = StoredFormat("results file", "measure again")
 _OTHER_KINDS = ("profile", "timeline", "models")
@@ -130,7 +130,6 @@ class Results:
         return _FILE.load(path, _parse)
 
 
-Record = TypeVar("Record", Machine, Row)
 _ALWAYS_WRITTEN = ("microseconds", "vs_cublas", "vs_tuned")
 
 
@@ -149,23 +148,9 @@ def _parse(document: Document) -> Results:
         raise ValueError(f'"complete" is {complete!r}')
     if not isinstance(document.get("rows"), list):
         raise ValueError('it needs a list of "rows"')
-    rows = [_record(Row, row, f"row {i}") for i, row in enumerate(document["rows"], start=1)]
+    rows = [record_of(Row, row, f"row {i}") for i, row in enumerate(document["rows"], start=1)]
     for number, row in enumerate(rows, start=1):
         if row.status == OK and not row.microseconds:
             raise ValueError(f"row {number} is ok but has no time")
-    machine = _record(Machine, document.get("machine"), '"machine"')
+    machine = record_of(Machine, document.get("machine"), '"machine"')
     return Results(machine, rows, kind, complete)
-
-
-def _record(kind: type[Record], values: Any, where: str) -> Record:
-    if not isinstance(values, dict):
-        raise ValueError(f"{where} is not an object")
-    other, known = dict(values), {}
-    for spec in fields(kind):
-        if spec.name in other and spec.name != "other":
-            known[spec.name] = value = other.pop(spec.name)
-            if not fits(value, spec.type):
-                raise ValueError(f'{where} has {value!r} for "{spec.name}"')
-        elif spec.default is MISSING and spec.default_factory is MISSING:
-            raise ValueError(f'{where} lacks "{spec.name}"')
-    return kind(**known, other=other)

@@ -3,9 +3,10 @@
 import json
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from types import UnionType
+from typing import Any, TypeVar, cast, get_args, get_origin
 
 from harness.spec.errors import InputError
 from harness.spec.files import write_atomically
@@ -77,16 +78,34 @@ def require_kind(document: Document, wanted: str) -> None:
         raise OtherKindError(kind)
 
 
-def fits(value: Any, annotation: Any) -> bool:
+def record_of(kind: Callable[..., Parsed], values: Any, where: str) -> Parsed:
+    """A dataclass from a JSON object. Unknown keys go to its field `other`, if it has one."""
+    if not isinstance(values, dict):
+        raise ValueError(f"{where} is not an object")
+    unknown, known = dict(values), dict[str, Any]()
+    for field in fields(cast(Any, kind)):
+        if field.name == "other":
+            known["other"] = unknown
+        elif field.name in unknown:
+            known[field.name] = value = unknown.pop(field.name)
+            if not _fits(value, field.type):
+                raise ValueError(f'{where} has {value!r} for "{field.name}"')
+        elif field.default is MISSING and field.default_factory is MISSING:
+            raise ValueError(f'{where} lacks "{field.name}"')
+    return kind(**known)
+
+
+def _fits(value: Any, annotation: Any) -> bool:
     """Whether a value from JSON suits a field. No number that we record is negative or NaN."""
+    if isinstance(annotation, UnionType):
+        return any(_fits(value, choice) for choice in get_args(annotation))
     if get_origin(annotation) is dict:
         item = get_args(annotation)[1]
         return isinstance(value, dict) and all(_item_fits(v, item) for v in value.values())
-    types = get_args(annotation) or (annotation,)
     if type(value) in (int, float):
-        return (float in types or type(value) in types) and 0 <= value < 2**63
-    return type(value) in types
+        return annotation in (float, type(value)) and 0 <= value < 2**63
+    return type(value) is annotation
 
 
 def _item_fits(value: Any, annotation: Any) -> bool:
-    return type(value) is int or fits(value, annotation)  # a knob may be negative
+    return type(value) is int or _fits(value, annotation)  # a knob may be negative
