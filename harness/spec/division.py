@@ -7,8 +7,8 @@ from harness.spec.arithmetic import ceil_div
 SCHEDULES = ("data-parallel", "split-K", "stream-K")
 DATA_PARALLEL, SPLIT_K, STREAM_K = range(3)
 SHORTEST_SHARE = 4  # steps; a shorter part costs more to write and add up than to compute
-# The SMs' clocks differ a little. After more steps than this, workers that need the same operands
-# are so far apart that L2 has dropped them, and only a new launch lines the workers up again.
+# Workers drift apart. After more steps than this, those that need the same operands no longer find
+# them in L2, and only a new launch lines the workers up again.
 LONGEST_LAUNCH = 2048
 
 

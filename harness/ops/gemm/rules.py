@@ -39,11 +39,13 @@ def untuned_preference(problem: Problem, config: Config, device: DeviceSpec) -> 
     if any(x.is_column_major and x.rows < 64 for x in (problem.a, problem.b)):
         return "cublas", "our loads are slow on so narrow a column-major operand"
     problem = after_repacking(problem)
-    is_usual = problem.m <= _FEW_ROWS or _is_plain(problem, config, device)
+    rounds = waves(problem, config, device)
+    is_plain = _is_plain(config, rounds)
+    is_usual = problem.m <= _FEW_ROWS or is_plain
     limit = (_USUAL_LIMIT if is_usual else _OTHER_LIMIT) * _cublas_at_its_best(problem)
     if predicted(problem, [config], device)[0] <= limit:
         return "custom", "cuBLAS is rarely as fast as the cost model expects ours to be"
-    if _large_tiles_fill_the_gpu(problem, config, device):
+    if is_plain and _large_tiles_fill_the_gpu(problem, config, math.ceil(rounds) * device.sms):
         return "custom", "our kernel usually wins where large tiles fill the GPU"
     return "cublas", "untuned, we are not sure to win here: `tune` may find that we do"
 
@@ -54,9 +56,8 @@ def _cublas_at_its_best(problem: Problem) -> float:
     return _LAUNCH_MICROSECONDS + (multiplying**_OVERLAP + moving**_OVERLAP) ** (1 / _OVERLAP)
 
 
-def _is_plain(problem: Problem, config: Config, device: DeviceSpec) -> bool:
+def _is_plain(config: Config, rounds: float) -> bool:
     """Stage 07's kind of kernel, with a next tile to hide its store behind."""
-    rounds = waves(problem, config, device)
     return (
         config.kernel == "persistent"
         and config.block_m > 64
@@ -66,8 +67,6 @@ def _is_plain(problem: Problem, config: Config, device: DeviceSpec) -> bool:
     )
 
 
-def _large_tiles_fill_the_gpu(problem: Problem, config: Config, device: DeviceSpec) -> bool:
+def _large_tiles_fill_the_gpu(problem: Problem, config: Config, places: int) -> bool:
     tile = config.block_m * config.block_n
-    rounds = math.ceil(waves(problem, config, device))
-    is_plain = _is_plain(problem, config, device)
-    return is_plain and tile >= _LARGE_TILE and problem.d.size >= 0.92 * rounds * device.sms * tile
+    return tile >= _LARGE_TILE and problem.d.size >= 0.92 * places * tile
