@@ -29,11 +29,15 @@ def mnemonics(kernel):
     return {word for opcode in _OPCODE.findall(disassemble(kernel)) for word in opcode.split(".")}
 
 
-def vector_accesses(kernel, entry):
-    """Which of `LDG` and `STG` one entry uses on 128 bits at a time."""
+def code_of(kernel, entry):
     sections = re.split(r"^\s*\.section\s+\.text\.", disassemble(kernel), flags=re.MULTILINE)
     (code,) = (section for section in sections if section.startswith(f"{entry},"))
-    opcodes = (opcode.split(".") for opcode in _OPCODE.findall(code))
+    return code
+
+
+def vector_accesses(kernel, entry):
+    """Which of `LDG` and `STG` one entry uses on 128 bits at a time."""
+    opcodes = (opcode.split(".") for opcode in _OPCODE.findall(code_of(kernel, entry)))
     return {words[0] for words in opcodes if "128" in words} & {"LDG", "STG"}
 
 

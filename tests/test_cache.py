@@ -57,9 +57,9 @@ def compiles(monkeypatch):
     """The sources that really went through NVRTC."""
     seen, compile_source = [], nvrtc.compile_source
 
-    def counted(text, path, options):
+    def counted(text, path, *more):
         seen.append(path)
-        return compile_source(text, path, options)
+        return compile_source(text, path, *more)
 
     monkeypatch.setattr(nvrtc, "compile_source", counted)
     return seen

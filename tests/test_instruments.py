@@ -6,7 +6,7 @@ from ctypes import sizeof
 from itertools import product
 
 import pytest
-from sass import disassemble, mnemonics
+from sass import code_of, disassemble, mnemonics
 from support import edited_stage
 
 from harness.compiler import headers
@@ -36,6 +36,14 @@ def test_every_kernel_compiles_in_both_builds_with_no_note():
     ):
         assert not isinstance(built, Exception), built
         assert built.notes == (), kernel.name
+
+
+def test_an_entry_in_a_header_is_traced_too():
+    kernel = Stage(KERNELS / "persistent", {"SCHEDULE": 1}).build(SQUARE, H100)
+    traced = instrumented(kernel, TRACE)
+    assert set(traced.entries) == {"gemm", "reduce"}  # the second is in reduce.cuh
+    for entry in traced.entries:
+        assert "SR_GLOBALTIMER" in code_of(traced, entry), entry
 
 
 def instructions(kernel):

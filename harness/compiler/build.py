@@ -94,15 +94,16 @@ def _compiled(source: Path, options: list[str], instrument: Instrument | None) -
     texts, needs_cuda = headers.reached_from(source)
     cuda_folders = headers.cuda_folders() if needs_cuda else {}
     options = [*options, *(f"-I{folder}" for folder in cuda_folders)]
-    text, header = texts[source], b""
+    text, header, edited = texts[source], b"", {}
     if instrument:
         options += instrument.options
         text, header = instrument.edit(text), instrument.header.read_bytes()
+        edited = headers.edited(source, texts, instrument.edit)
     seen = (_compiler_identity(), options, cuda_folders, sorted(texts.items()), text, header)
-    key = hashlib.sha256(repr(seen).encode()).hexdigest()
+    key = hashlib.sha256(repr((*seen, *edited.items())).encode()).hexdigest()
     if hit := cache.fetch(key):
         return hit
-    image, log = nvrtc.compile_source(text, source, options)
+    image, log = nvrtc.compile_source(text, source, options, edited)
     # NVRTC reads the headers itself: one saved meanwhile must not be stored under the old key.
     if headers.reached_from(source)[0] == texts:
         cache.store(key, image, log)

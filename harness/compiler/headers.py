@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -28,13 +29,31 @@ def reached_from(source: Path) -> tuple[dict[Path, bytes], bool]:
         if path in texts:
             continue
         texts[path] = path.read_bytes()
-        for name in _INCLUDE_LINE.findall(texts[path]):
-            places = (folder / name.decode() for folder in (path.parent, source.parent, INCLUDE))
-            if found := next((place for place in places if place.is_file()), None):
-                waiting.append(found.resolve())
+        for _, header in _included_by(path, texts[path], source):
+            if header:
+                waiting.append(header)
             else:
                 needs_cuda = True
     return texts, needs_cuda
+
+
+def edited(
+    source: Path, texts: Mapping[Path, bytes], edit: Callable[[bytes], bytes]
+) -> dict[str, bytes]:
+    """Those of the headers in `texts` that `edit` changes, by the names that include them."""
+    changed = {}
+    for path, text in texts.items():
+        for name, header in _included_by(path, text, source):
+            if header in texts and (new := edit(texts[header])) != texts[header]:
+                changed[name] = new
+    return changed
+
+
+def _included_by(path: Path, text: bytes, source: Path) -> Iterator[tuple[str, Path | None]]:
+    """Each name, and its file: None for one of CUDA's."""
+    for name in map(bytes.decode, _INCLUDE_LINE.findall(text)):
+        places = (folder / name for folder in (path.parent, source.parent, INCLUDE))
+        yield name, next((place.resolve() for place in places if place.is_file()), None)
 
 
 @cache

@@ -1,6 +1,6 @@
 """One call of NVRTC."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -21,12 +21,18 @@ def version() -> tuple[int, int]:
     return major, minor
 
 
-def compile_source(source: bytes, path: Path, options: Sequence[str]) -> tuple[bytes, str]:
-    """The cubin and the log. Messages and line information refer to `path`."""
+def compile_source(
+    source: bytes, path: Path, options: Sequence[str], headers: Mapping[str, bytes] | None = None
+) -> tuple[bytes, str]:
+    """The cubin and the log. Messages and line information refer to `path`.
+
+    `headers` stand in for the files that are included by those names.
+    """
+    names, texts = [name.encode() for name in headers or {}], list((headers or {}).values())
     options = [*options, "--ptxas-options=-v"]
     if version() >= (12, 9):
         options.append("--no-cache")  # a hit in NVRTC's own cache comes without the report
-    _, program = nvrtc.nvrtcCreateProgram(source, bytes(path), 0, [], [])
+    _, program = nvrtc.nvrtcCreateProgram(source, bytes(path), len(names), texts, names)
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
         raw_log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])

@@ -81,8 +81,8 @@ class Records:
         self._first, self._last = both[..., 0], both[..., 1]
         if not (self._first["ns"].all() and self._last["ns"].all()):
             raise KernelError(
-                "some warps left no time: write the __global__ function in kernel.cu itself, "
-                "and let it return rather than exit"
+                "some warps left no time: spell out __global__ on the function, with no macro in "
+                "its place, and let it return rather than exit"
             )
         self.sms: Array = self._first["sm"][:, 0]
         self.start_ns: Array = self._first["ns"].min(axis=1)
