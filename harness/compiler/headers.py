@@ -44,7 +44,7 @@ def edited(
     changed = {}
     for path, text in texts.items():
         for name, header in _included_by(path, text, source):
-            if header in texts and (new := edit(texts[header])) != texts[header]:
+            if header and header in texts and (new := edit(texts[header])) != texts[header]:
                 changed[name] = new
     return changed
 

@@ -12,11 +12,12 @@ from harness.lab.matmul_entrant import MatmulEntrant
 from harness.report.findings import findings
 from harness.spec import Problem
 from harness.spec.timeline import Timeline
-from harness.stage import find_stage
+from harness.stage import KERNELS, Stage, find_stage
 
 pytestmark = pytest.mark.exclusive
 
 SQUARE = Problem.gemm(4096, 4096, 4096)
+SPLIT_K = Stage(KERNELS / "persistent", {"BLOCK_N": 128, "CLUSTER_M": 1, "SCHEDULE": 1})
 CASES = {
     "healthy": (find_stage("05"), SQUARE),
     "two slots": (find_stage("05").with_knobs({"SLOTS": 2}), SQUARE),
@@ -25,6 +26,7 @@ CASES = {
     "dependent": (find_stage("07"), SQUARE),
     "two launches": (find_stage("08"), Problem.gemm(512, 512, 16384, "bf16")),
     "matmul": (MatmulEntrant(), Problem.gemm(16, 4096, 4096)),
+    "matmul's reduction": (SPLIT_K, Problem.gemm(512, 512, 16384, "bf16")),
 }
 
 
