@@ -9,7 +9,7 @@ from harness.spec.problem import Problem
 AT_ONCE = 99  # as LEAD_US: let the next launch in as soon as this one has started
 _DRAM_BYTES_A_CYCLE, _CYCLES_A_MICROSECOND = 1600, 1800
 _LONGEST_PAUSE_CYCLES = 800  # a block cannot end while its prefetch pauses
-_SURVIVES_BYTES = 16e6  # in L2, from just before a launch until it wants them
+SURVIVES_BYTES = 16e6  # in L2, from just before a launch until it wants them
 _SURVIVES_A_LAUNCH_BYTES = 8e6  # the same, while the whole of the launch before runs
 
 
@@ -38,7 +38,7 @@ def handover(problem: Problem, kernel: Kernel, blocks: int, splits: int) -> Hand
 
 def _prefetch_bytes(problem: Problem, kernel: Kernel) -> float:
     if not kernel.HALF_RING or kernel.LEAD_US < AT_ONCE:
-        return _SURVIVES_BYTES
+        return SURVIVES_BYTES
     if problem.bytes_moved <= _SURVIVES_A_LAUNCH_BYTES:
         return _SURVIVES_A_LAUNCH_BYTES
     # It starts beside the launch before. If that one is bound by DRAM, this only competes.

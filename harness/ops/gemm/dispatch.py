@@ -13,6 +13,7 @@ from harness.ops.gemm.custom import after_repacking, custom_steps, repacked_inpu
 from harness.ops.gemm.environment import environment_of, user_table
 from harness.ops.gemm.reuse import built_or
 from harness.ops.gemm.rules import untuned_preference
+from harness.ops.gemm.succession import SuccessionLauncher
 from harness.ops.tuning_table import Tuned, default_path
 from harness.spec.device import DeviceSpec
 from harness.spec.errors import Unsupported
@@ -114,7 +115,9 @@ def prepare(problem: Problem, backend: str, device: Device) -> tuple[Route, Runn
         reason = "; ".join(filter(None, [choice.reason, offer.route.reason]))
         return replace(offer.route, reason=reason), offer.run
     steps = custom_steps(problem, choice.config, device.spec)
-    return custom_route(problem, choice), Launcher(steps, device)
+    if choice.config is None:
+        return custom_route(problem, choice), Launcher(steps, device)
+    return custom_route(problem, choice), SuccessionLauncher(problem, choice.config, steps, device)
 
 
 def _measurement(tuned: Tuned) -> str:
