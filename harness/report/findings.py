@@ -7,6 +7,7 @@ _STARVED, _WASTEFUL, _OUTSIDE_THE_LOOP = 0.25, 0.15, 0.25
 _MATTERS = 0.25  # a launch's share of the call
 _DISTORTED = 1.1
 _ADDED_WAIT = "C7517"  # it comes to the same, though ptxas does not call it serialising
+_MAY_BE_HIDDEN = " A wgmma in flight hides part of a wait: `profile` shows what is really lost."
 
 
 def findings(timeline: Timeline) -> list[str]:
@@ -50,11 +51,12 @@ def _of_the_clocks(launch: TracedLaunch, sms: int) -> list[str]:
             f"the {who} are starved: they wait for loads for "
             f"{percent(waiting or launch.loop_waiting)} of {span}. Unless the problem is bound by "
             "DRAM, use more slots, release each one sooner, or load fewer bytes for each multiply."
+            + ("" if waiting else _MAY_BE_HIDDEN)
         )
     if launch.last_wave_waste >= _WASTEFUL:
         found.append(
             f"the last wave leaves SMs idle, which wastes {percent(launch.last_wave_waste)} of "
-            f"their time ({launch.grid:,} blocks on {sms} SMs). Choose a tile whose count fits "
+            f"their time (a grid of {launch.grid:,} on {sms} SMs). Choose a tile whose count fits "
             "the SMs, or split K."
         )
     if MAIN_LOOP in launch.phases:
