@@ -27,8 +27,13 @@ def list_algorithms(channel: Channel, problem: Problem, sweep: bool) -> None:
     """Sends lines of progress, and then a `Table`."""
     device = current_device()
     require_room(problem, device.memory_bytes, f"the {device.name}")
-    search, matmul = Search(channel, problem, device), Matmul(problem, device)
-    calls = {f"heuristic {rank}": call for rank, call in enumerate(matmul.candidates(), start=1)}
+    try:
+        matmul = Matmul(problem, device)
+        candidates = matmul.candidates()
+    except Unsupported as error:
+        raise Unsupported(f"{error}: `bench` times the several launches that it needs") from None
+    search = Search(channel, problem, device)
+    calls = {f"heuristic {rank}": call for rank, call in enumerate(candidates, start=1)}
     notes = ["Tiles are M by N."]
     if sweep:
         winner, note = _sweep(channel, search, matmul, device)

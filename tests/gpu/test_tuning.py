@@ -60,3 +60,9 @@ def test_a_swept_algorithm_is_kept_and_used(tmp_path, monkeypatch, device, fault
     run = prepare(problem, "cublas", device)[1]
     assert run.algorithm.opaque.hex() == tuned_for(problem, device.spec).algorithm
     assert fault_of(run, problem) is None
+
+
+def test_algos_points_to_bench_for_what_cublaslt_cannot_do_in_one_call():
+    done = harness("algos", "--size", 256, "--epilogue", "gated_silu")
+    assert done.returncode == 2
+    assert "no gated_silu epilogue: `bench`" in done.stderr
