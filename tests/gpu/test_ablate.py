@@ -7,7 +7,7 @@ from support import padded
 
 from harness.cli.main import main
 from harness.compiler.build import in_parallel
-from harness.lab import ncu
+from harness.lab import tools
 from harness.lab.ablation.experiments import cases_of
 from harness.lab.ablation.run import Ablation
 from harness.lab.ablation.trial import BASELINE, Case, Trial
@@ -62,7 +62,7 @@ def test_an_experiment_runs_from_end_to_end(tmp_path):
 
 @pytest.mark.exclusive
 def test_with_no_ncu_only_the_counters_are_missing(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(ncu, "find_tool", lambda _: None)
+    monkeypatch.setattr(tools, "find_tool", lambda _: None)
     assert main(["ablate", "persistence", "--out", str(tmp_path)]) == 0
     assert "no counters: ncu was not found" in capsys.readouterr().err
     results = Results.load(tmp_path / "ablation.json")
