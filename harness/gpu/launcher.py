@@ -13,7 +13,13 @@ from harness.gpu.calls import checked
 from harness.gpu.device import Device, Module, launch_config
 from harness.spec.arithmetic import round_up
 from harness.spec.operands import Workspace
-from harness.spec.program import TENSOR_MAP_BYTES, Address, Step, workspace_layout
+from harness.spec.program import (
+    TENSOR_MAP_BYTES,
+    Address,
+    Step,
+    without_dependent_launch,
+    workspace_layout,
+)
 from harness.spec.tensor_map import Tiling
 
 WORKSPACE = -1  # in a call's addresses, after the operands
@@ -34,6 +40,7 @@ class Launcher:
     ) -> None:
         """`modules`, one for each step, stand in for those that the device shares."""
         offsets, self.workspace_bytes = workspace_layout(steps)
+        self._steps, self._device = steps, device
         loaded = zip(steps, modules or [device.module(step.kernel) for step in steps], strict=True)
         self._launches = [_PreparedLaunch(step, offsets, module) for step, module in loaded]
         self._lock = threading.Lock()  # each call writes its addresses into the same parameters
@@ -42,6 +49,11 @@ class Launcher:
         with self._lock:
             for launch in self._launches:
                 launch(addresses, stream)
+
+    def after_other_work(self) -> "Launcher":
+        """As a library call runs in a graph after someone else's kernel: see native/program.h."""
+        first = without_dependent_launch(self._steps[:1])
+        return Launcher([*first, *self._steps[1:]], self._device)
 
 
 class _PreparedLaunch:

@@ -27,7 +27,10 @@ CUBLASLT_NOT_SUPPORTED = 15
 _MOST_PARAMETERS, _MOST_BLOCK_BYTES = 24, 8192
 _HEADER, _PATCH = struct.Struct("3q"), struct.Struct("12q")
 _KERNEL = struct.Struct(f"{7 + _MOST_PARAMETERS}q")
-_DRIVER = ("cuLaunchKernelEx", "cuTensorMapEncodeTiled", "cuCtxGetCurrent", "cuStreamGetCtx")
+_DRIVER = (
+    "cuLaunchKernelEx", "cuTensorMapEncodeTiled", "cuCtxGetCurrent", "cuStreamGetCtx",
+    "cuStreamGetCaptureInfo_v2",
+)  # fmt: skip
 
 Place = tuple[int, int]  # which of the caller's addresses, and how many bytes past it
 

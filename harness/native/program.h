@@ -61,6 +61,8 @@ static struct {
                 int swizzle, int promotion, int fill);
   int (*current_context)(void**);
   int (*stream_context)(void* stream, void**);
+  int (*capture_info)(void* stream, int* status, uint64_t* id, void** graph, void*** last_nodes,
+                      size_t* count);
 } driver;
 static struct {
   int (*set_attribute)(void* description, int attribute, const void* value, size_t bytes);
@@ -119,21 +121,39 @@ static int call_cublaslt(Matmul* m, void* stream) {
   return status;
 }
 
-// Whether it suffers from a hazard that our last GEMM on the stream made. Streams that share a slot
-// cost each other a little speed at worst.
-static int must_wait(const Program* program, void* stream) {
-  static _Atomic int64_t made[STREAM_SLOTS];
+// What we last put on a stream. Streams that share a slot cost each other a little speed at worst.
+typedef struct {
+  _Atomic int64_t hazards_made;  // by the last GEMM
+  _Atomic(void*) node;           // of our last kernel, in a graph that is being captured
+} Tail;
+
+static int suffers_a_hazard(const Program* program, Tail* tail) {
   if (program->hazards_made < 0) return 0;  // no GEMM of ours
-  _Atomic int64_t* own = &made[(uintptr_t)stream % STREAM_SLOTS];
-  const int64_t before = *own;
-  *own = program->hazards_made;
+  const int64_t before = tail->hazards_made;
+  tail->hazards_made = program->hazards_made;
   return (before & program->hazards_suffered) != 0;
+}
+
+// If so, `node` is the one that the next launch will follow, or NULL if there is not just one.
+static int is_capturing(void* stream, void** node) {
+  int status = 0;
+  void** nodes = NULL;
+  size_t count = 0;
+  const int failed = driver.capture_info(stream, &status, NULL, NULL, &nodes, &count);
+  *node = !failed && status && count == 1 ? nodes[0] : NULL;
+  return failed || status;
 }
 
 // Returns 0, the driver's status, or cuBLASLt's negated. It needs no GIL.
 static int run_program(const Program* program, const Call* call) {
   _Alignas(128) char block[MOST_BLOCK_BYTES];
-  const int waits = must_wait(program, call->stream);
+  static Tail tails[STREAM_SLOTS];
+  Tail* tail = &tails[(uintptr_t)call->stream % STREAM_SLOTS];
+  void* node;
+  const int in_graph = is_capturing(call->stream, &node);
+  // In a graph, a dependent launch after an ordinary kernel starts later than a plain one does.
+  const int waits = suffers_a_hazard(program, tail) || (in_graph && (!node || node != tail->node));
+  int ends_in_our_kernel = 0;
   const char* next = (const char*)(program + 1);
   for (int i = 0; i < program->instructions; ++i) {
     const Instruction* instruction = (const Instruction*)next;
@@ -148,6 +168,8 @@ static int run_program(const Program* program, const Call* call) {
       status = instruction->is_cublaslt ? -call_cublaslt((Matmul*)block, call->stream)
                                         : launch_kernel((Kernel*)block, call->stream, i || !waits);
     if (status) return status;
+    ends_in_our_kernel = !instruction->is_cublaslt;
   }
+  if (in_graph && ends_in_our_kernel && is_capturing(call->stream, &node)) tail->node = node;
   return 0;
 }

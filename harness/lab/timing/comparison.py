@@ -146,7 +146,8 @@ class Comparison(Generic[P]):
         parts = provider.parts(self._problem, device.spec) if hasattr(provider, "parts") else None
         for part, own in (parts or {self._problem: steps}).items():
             self._parts.setdefault(part, {})[name] = Launcher(own, device)
-        if self._is_also_timed_serially(name) and any(step.launch.dependent for step in steps):
+        overlaps = self._regime != Regime.SPACED and any(step.launch.dependent for step in steps)
+        if overlaps and self._is_also_timed_serially(name):
             self._runners[name + SERIAL] = Launcher(without_dependent_launch(steps), device)
 
     def _is_also_timed_serially(self, name: str) -> bool:

@@ -8,7 +8,7 @@ from itertools import islice
 from statistics import median
 from typing import Generic, TypeVar
 
-from harness.gpu.launcher import Runnable
+from harness.gpu.launcher import Launcher, Runnable
 from harness.gpu.stream import Event, Graph
 from harness.lab.check.kernels import LabKernels
 from harness.lab.timing.buffers import RotatingBuffers
@@ -17,7 +17,7 @@ from harness.storage.regime import Regime
 
 ROUNDS = {Regime.BURST: 11, Regime.SPACED: 21, Regime.SUSTAINED: 3}
 _FINALISTS, _FIRST_ROUNDS, _FINAL_ROUNDS = 4, 2, 5  # of a search
-_SAMPLE_US, _REST_FACTOR, _LONGEST_REST_US = 1500, 8, 100_000
+SAMPLE_US, _REST_FACTOR, _LONGEST_REST_US = 1500, 8, 100_000
 _SETTLE_US, _BLOCK_US = 400_000, 1_500_000
 _SLOW_US, _SLOW_LAUNCHES = 50_000, 3
 _ATTEMPTS, _SPACERS = 5, 500
@@ -35,7 +35,10 @@ class Sampler:
         buffers: RotatingBuffers,
         kernels: LabKernels,
         spaced: bool = False,
+        sample_us: float = SAMPLE_US,
     ) -> None:
+        if spaced and isinstance(runnable, Launcher):
+            runnable = runnable.after_other_work()
         self._spacer_us = _spacer_microseconds(kernels) if spaced else 0
         self._runnable, self._buffers, self._kernels = runnable, buffers, kernels
         self._start, self._end = Event(), Event()
@@ -43,7 +46,7 @@ class Sampler:
         self.estimate = self._replay()
         self.is_slow = self.estimate > _SLOW_US
         for _ in range(2):  # one launch alone overstates a short kernel, so look again
-            launches = max(1, round(_SAMPLE_US / max(self.estimate + self._spacer_us, 1)))
+            launches = max(1, round(sample_us / max(self.estimate + self._spacer_us, 1)))
             if launches >= buffers.sets:  # whole laps, so a replay does not start on a warm set
                 launches = round(launches / buffers.sets) * buffers.sets
             if abs(launches - self._launches) > self._launches / 5:
@@ -151,12 +154,14 @@ class Timer(Generic[Name]):
         kernels: LabKernels,
         announce: Callable[[Name], None] = lambda _: None,
         regime: Regime = Regime.BURST,
+        sample_us: float = SAMPLE_US,
     ) -> None:
         buffers.reserve_workspace(max(provider.workspace_bytes for provider in providers.values()))
         self._announce, self._regime, self.samplers = announce, regime, {}
         for name, runnable in providers.items():
             announce(name)
-            self.samplers[name] = Sampler(runnable, buffers, kernels, regime == Regime.SPACED)
+            is_spaced = regime == Regime.SPACED
+            self.samplers[name] = Sampler(runnable, buffers, kernels, is_spaced, sample_us)
 
     def run(
         self, rounds: int | None = None, only: Sequence[Name] = (), is_rough: bool = False
