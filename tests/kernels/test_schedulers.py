@@ -55,8 +55,7 @@ def library():
 
 
 def struct(members):
-    """As a launch passes it: eight bytes to a member."""
-    return np.array(members, np.int64)
+    return np.array(members, np.int32)
 
 
 def sizes(*, full_waves):

@@ -12,9 +12,9 @@ namespace gemm {
 
 // dependent_launch.py chooses these.
 struct DependentLaunch {
-  alignas(8) int lead_steps;  // that are left when the next launch is let in
-  alignas(8) int prefetch_steps;
-  alignas(8) int cycles_per_step;  // DRAM's own pace: a burst would hold up the launch before
+  int lead_steps;  // that are left when the next launch is let in
+  int prefetch_steps;
+  int cycles_per_step;  // DRAM's own pace: a burst would hold up the launch before
   NAMED_MEMBERS(DependentLaunch, lead_steps, prefetch_steps, cycles_per_step)
 
   // By one thread, until the real loads have `started`: beside them, a prefetch only competes.

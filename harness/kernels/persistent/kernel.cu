@@ -53,13 +53,13 @@ EXPORT(REDUCE_THREADS, Reduction::THREADS)
 EXPORT(REDUCE_LOADS, Reduction::LOADS)
 EXPORT(REDUCE_ITEMS, Partial::ITEMS)
 
+// The small parameters lie together, since the first load waits for each cache line of them.
 extern "C" __global__ void __launch_bounds__(THREADS, Kernel::BLOCKS_PER_SM)
-    NAMED(gemm, OPERAND_MAPS, const __grid_constant__ TensorMap d_map,
-          const __grid_constant__ Epilogue epilogue, Partial* partials,
-          const __grid_constant__ gemm::Partition partition,
+    NAMED(gemm, const __grid_constant__ gemm::Partition partition,
           const __grid_constant__ gemm::TileGrid grid,
           const __grid_constant__ gemm::DependentLaunch overlap,
-          const __grid_constant__ gemm::Tickets tickets) {
+          const __grid_constant__ gemm::Tickets tickets, const __grid_constant__ Epilogue epilogue,
+          Partial* partials, OPERAND_MAPS, const __grid_constant__ TensorMap d_map) {
   const gemm::DynamicSchedule schedule{{partition, grid}, tickets};
   Kernel::run({{a, a_edge}, {b, b_edge}, {up, up_edge}}, d_map, epilogue, partials, schedule,
               overlap);

@@ -20,8 +20,8 @@ struct Output {
 
   Element* data;
   int64_t row_stride, col_stride;
-  alignas(8) int m;
-  alignas(8) int n;
+  int m;
+  int n;
   NAMED_MEMBERS(Output, data, row_stride, col_stride, m, n)
 
   // Rounds and writes COUNT neighbours of a row, the first at a multiple of COUNT, clipped to D.

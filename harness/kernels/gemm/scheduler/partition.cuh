@@ -6,11 +6,11 @@ namespace gemm {
 
 // The first `whole_tiles` are dealt out in turn. The rest are split along K. See partition.py.
 struct Partition {
-  alignas(8) int tiles;
-  alignas(8) int steps;  // of K, in a tile
-  alignas(8) int workers;
-  alignas(8) int whole_tiles;
-  alignas(8) int steps_per_split;
+  int tiles;
+  int steps;  // of K, in a tile
+  int workers;
+  int whole_tiles;
+  int steps_per_split;
   NAMED_MEMBERS(Partition, tiles, steps, workers, whole_tiles, steps_per_split)
 };
 

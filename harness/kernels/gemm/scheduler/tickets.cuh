@@ -13,7 +13,7 @@ namespace gemm {
 
 struct Tickets {
   uint64_t* counter;
-  alignas(8) int count;
+  int count;
   NAMED_MEMBERS(Tickets, counter, count)
 
   static constexpr uint64_t END = 0x7fd3'ffa9'7fb5'0000;

@@ -6,10 +6,10 @@
 namespace gemm {
 
 struct TileGrid {
-  alignas(8) unsigned down;
-  alignas(8) unsigned across;
-  alignas(8) unsigned group_rows;
-  alignas(8) unsigned first;  // the tiles before this belong to earlier launches
+  unsigned down;
+  unsigned across;
+  unsigned group_rows;
+  unsigned first;  // the tiles before this belong to earlier launches
   NAMED_MEMBERS(TileGrid, down, across, group_rows, first)
 
   // In tiles.
