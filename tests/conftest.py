@@ -59,6 +59,6 @@ def _why_no_h100():
 
 
 @pytest.fixture
-def every_cast_is_worth_it(monkeypatch):
-    """So that small layers under autocast take the path that large ones do."""
-    monkeypatch.setattr("harness.torch.eager.FLOPS_THAT_HIDE_A_CAST", 0)
+def no_product_is_too_short(monkeypatch):
+    """So that small layers take the path that large ones do."""
+    monkeypatch.setattr("harness.torch.eager.FLOPS_THAT_HIDE_PYTHON", 0)

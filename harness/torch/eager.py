@@ -4,7 +4,6 @@ The launch takes about 7 us, so every line on the way counts. That is why PyTorc
 functions are bound here by name, and why the shapes are left for the launcher to check.
 """
 
-import math
 import warnings
 from collections.abc import Callable
 from operator import attrgetter
@@ -23,9 +22,9 @@ from harness.torch.gradients import differentiated, rows, unwritten
 
 DTYPES = (torch.bfloat16, torch.float16)  # not fp32, so that PyTorch's TF32 settings still apply
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)  # a sharded or quantised subclass has its own ops
-FLOPS_THAT_HIDE_A_CAST = 1e11
+FLOPS_THAT_HIDE_PYTHON = 1e11
 
-_STRIDED = torch.strided
+_STRIDED, _FP32 = torch.strided, torch.float32
 is_on_gpu = attrgetter("is_cuda")
 _is_grad_enabled = torch.is_grad_enabled
 _any_requires_grad = torch._C._any_requires_grad
@@ -63,14 +62,20 @@ def aten_gemm(
 
 def product(
     transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | None,
-    before_launch: Callable[[Tensor], None] | None = None,
+    is_layer: bool = False, before_launch: Callable[[Tensor], None] | None = None,
 ) -> Tensor:  # fmt: skip
+    """A layer's call gets whoever is faster. One of our functions gets us wherever it can."""
     if _has_function_modes():
         if not _modes_only_set_a_device() or _unusual_tensors(x, weight, bias):
             return _declined(transposed, x, weight, bias)
         with torch._C.DisableTorchFunction():  # the mode would hear of each attribute that we read
-            return product(transposed, x, weight, bias, before_launch)
-    if _unusual_tensors(x, weight, bias) or _is_tracing() or is_transformed():
+            return product(transposed, x, weight, bias, is_layer, before_launch)
+    if type(x) not in PLAIN_TYPES or type(weight) not in PLAIN_TYPES or _is_tracing():
+        return _declined(transposed, x, weight, bias)
+    if is_layer and is_too_short(transposed, x, weight):  # first, so that it costs nothing
+        require_data(x, weight, bias)
+        return aten_product(transposed, x, weight, bias)
+    if _unusual_tensors(x, weight, bias) or is_transformed():
         return _declined(transposed, x, weight, bias)
     run: Callable[..., Tensor] = launch
     if _count_dispatch_modes():
@@ -80,8 +85,6 @@ def product(
     elif not is_on_gpu(x):
         return _declined(transposed, x, weight, bias)
     if _is_any_autocast_enabled() and (dtype := autocast_dtype(x)):
-        if _is_not_worth_casting(x, weight, dtype):
-            return _declined(transposed, x, weight, bias)
         x, weight = cast(x, dtype), cast(weight, dtype)
         bias = bias if bias is None else cast(bias, dtype)
     dtype = x.dtype
@@ -102,16 +105,17 @@ def product(
     return _declined(transposed, x, weight, bias)
 
 
-def _is_not_worth_casting(x: Tensor, weight: Tensor, dtype: torch.dtype) -> bool:
-    """Casting and differentiating from Python take tens of microseconds more than PyTorch's own.
+def is_too_short(transposed: bool, x: Tensor, weight: Tensor) -> bool:
+    """Differentiating, or casting a trained weight, takes tens of microseconds longer from Python.
 
     A long product hides that, and an unaligned one gains far more.
     """
-    if weight.dtype is dtype or not weight.requires_grad or len(sides := weight.shape) != 2:
+    is_differentiated = _is_grad_enabled() and _any_requires_grad(x, weight)
+    if not (is_differentiated or (weight.dtype is _FP32 and weight.requires_grad)):
         return False
-    height, width = sides
-    is_short = 2 * math.prod(x.shape[:-1]) * height * width < FLOPS_THAT_HIDE_A_CAST
-    return is_short and not (height | width) % 8
+    if weight.is_nested or len(sides := weight.shape) != 2 or (sides[0] | sides[1]) % 8:
+        return False
+    return 2 * x.numel() * sides[not transposed] < FLOPS_THAT_HIDE_PYTHON
 
 
 def _saved_as_pytorch_does(
@@ -153,7 +157,7 @@ def require_data(x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
 
 
 def refusal(x: Tensor, weight: Tensor, bias: Tensor | None) -> str | None:
-    """Why `product` would give this call to PyTorch now, if it would."""
+    """Why `product` would give this call to PyTorch now, however long it were."""
     if unusual := _unusual_tensors(x, weight, bias):
         return unusual
     if _is_tracing() or is_transformed():
@@ -164,8 +168,6 @@ def refusal(x: Tensor, weight: Tensor, bias: Tensor | None) -> str | None:
         return f"on the {x.device.type} device"
     dtypes = {t.dtype for t in (x, weight, bias) if t is not None}
     if dtypes <= {*DTYPES, torch.float32} and (dtype := autocast_dtype(x)):
-        if _is_not_worth_casting(x, weight, dtype):
-            return "a short product whose weight autocast must cast"
         dtypes = {dtype}
     if len(dtypes) == 1 and dtypes <= set(DTYPES):
         return None

@@ -98,8 +98,8 @@ def _call(layer: Any, transposed: bool, x: Tensor) -> Tensor:
         for listener in LISTENERS:
             listener(layer, x, weight, bias)
     if WAITING and id(layer) in WAITING:
-        return product(transposed, x, weight, bias, partial(builds.note_launch, layer))
-    return product(transposed, x, weight, bias)
+        return product(transposed, x, weight, bias, True, partial(builds.note_launch, layer))
+    return product(transposed, x, weight, bias, True)
 
 
 class _Linear:

@@ -7,7 +7,7 @@ from types import MethodType
 import torch
 from torch import Tensor, nn
 
-from harness.torch.eager import refusal
+from harness.torch.eager import is_too_short, refusal
 from harness.torch.layers import LISTENERS, is_accelerated, linear_base
 
 REACHED = "reached"
@@ -42,7 +42,10 @@ def _calls_in(step: Callable[[], object]) -> dict[nn.Module, Counter[str]]:
     calls: dict[nn.Module, Counter[str]] = defaultdict(Counter)
 
     def note(layer: nn.Module, x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
-        calls[layer][refusal(x, weight, bias) or REACHED] += 1
+        obstacle = refusal(x, weight, bias)
+        if not obstacle and is_too_short(linear_base(type(layer)) is nn.Linear, x, weight):
+            obstacle = "too short to gain, when it is differentiated or its weight is cast"
+        calls[layer][obstacle or REACHED] += 1
 
     LISTENERS.append(note)
     try:

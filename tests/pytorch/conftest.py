@@ -20,7 +20,7 @@ def builds(monkeypatch):
 
 
 @pytest.fixture
-def launches(monkeypatch, builds, every_cast_is_worth_it):
+def launches(monkeypatch, builds, no_product_is_too_short):
     """The tuning key of each call that passes the launcher's own checks. ATen then computes it."""
     from harness.torch import eager, inductor
     from harness.torch.builds import WAITING

@@ -11,7 +11,7 @@ torch = pytest.importorskip("torch", reason="needs the torch extra")
 
 from transparency import CHECKS, integers, twins  # noqa: E402
 
-from harness.torch import accelerate, coverage, eager  # noqa: E402
+from harness.torch import accelerate, coverage, eager, linear  # noqa: E402
 
 nn, BF16 = torch.nn, torch.bfloat16
 
@@ -119,11 +119,25 @@ def test_coverage_on_the_cpu_says_so():
     assert coverage(twins("cpu")[0]) == dict.fromkeys("02", "on the cpu device")
 
 
-def test_under_autocast_a_short_aligned_product_stays_with_pytorch(launches, monkeypatch):
-    monkeypatch.setattr("harness.torch.eager.FLOPS_THAT_HIDE_A_CAST", 2 * 4 * 8 * 8)
+@pytest.mark.parametrize(
+    ("dtype", "has_grad", "is_ever_short"),
+    [
+        (torch.float32, True, True),
+        (torch.float32, False, True),
+        (BF16, True, True),
+        (BF16, False, False),
+    ],
+)
+def test_a_short_product_that_needs_python_stays_with_pytorch(
+    dtype, has_grad, is_ever_short, launches, monkeypatch
+):
+    monkeypatch.setattr("harness.torch.eager.FLOPS_THAT_HIDE_PYTHON", 2 * 4 * 8 * 8)
     for rows, n, is_ours in ((3, 8, False), (4, 8, True), (1, 9, True)):
-        layer, x = accelerate(nn.Linear(8, n)), torch.ones(rows, 8)
+        layer, x = accelerate(nn.Linear(8, n, dtype=dtype)), torch.ones(rows, 8, dtype=dtype)
         launches.clear()
-        with torch.autocast("cpu", BF16):
+        with torch.autocast("cpu", BF16), torch.set_grad_enabled(has_grad):
             (verdict,) = coverage(layer, partial(layer, x)).values()
-        assert bool(launches) == (verdict == "reached") == is_ours
+            assert bool(launches) == (verdict == "reached") == (is_ours or not is_ever_short)
+            launches.clear()
+            linear(x, layer.weight)
+            assert launches

@@ -115,7 +115,10 @@ def test_host_time_of_a_layer_with_no_grad(bias, torch, host_ratio):
 
 
 @pytest.mark.exclusive
-def test_host_time_of_a_layer_forward_and_backward(torch, host_ratio):
+@pytest.mark.parametrize("is_ours", [True, False], ids=["on our kernels", "left to PyTorch"])
+def test_host_time_of_a_layer_forward_and_backward(is_ours, torch, host_ratio, request):
+    if is_ours:  # a product that is really long would fill the GPU's queue
+        request.getfixturevalue("no_product_is_too_short")
     x, grad = ones(torch, 2, 64, 1024).requires_grad_(), ones(torch, 2, 64, 1024)
 
     def step(layer):

@@ -11,7 +11,7 @@ from transparency import CHECKS
 
 
 @pytest.fixture
-def ours(torch, every_cast_is_worth_it):
+def ours(torch, no_product_is_too_short):
     import harness.torch
 
     return harness.torch
@@ -46,7 +46,7 @@ def check(torch, step):
 
 
 @pytest.fixture
-def launches(torch, monkeypatch, every_cast_is_worth_it):
+def launches(torch, monkeypatch, no_product_is_too_short):
     from harness.torch import eager, inductor
 
     noted = []
