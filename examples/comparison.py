@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
-from statistics import median
+from statistics import median, stdev
 from typing import Any
 
 import torch
@@ -26,7 +26,8 @@ from harness.storage.tuning_table import default_path
 from harness.torch import accelerate, record
 
 _SIDES = ("before", "after")
-_ROUND_SECONDS, _ROUNDS = 0.04, 10
+_ROUND_SECONDS, _FEWEST_ROUNDS, _MOST_ROUNDS = 0.03, 8, 40
+_CLOSE_ENOUGH = 0.005  # the standard error of the speed, at which the rounds stop
 _WARM_UPS = 3  # a compiled graph is captured on its second step, and replayed from its third
 
 
@@ -77,7 +78,9 @@ def measure(name: str, tiny: bool) -> dict[str, Any]:
         row["peak_bytes"] = {side: _peak_bytes(workload, side) for side in _SIDES}
     capture = _captured if mode == GRAPH and not tiny else lambda workload, side: workload.step
     steps = {side: capture(workload, side) for side in _SIDES}
-    row["microseconds"] = _race(workload, steps, Scale(tiny))
+    samples = _race(workload, steps, Scale(tiny))
+    row["microseconds"] = {side: round(1e6 * median(times), 1) for side, times in samples.items()}
+    row["standard_error"] = None if tiny else _standard_error(samples)
     results = []
     for side in _SIDES:
         _switch(workload, side)
@@ -126,8 +129,11 @@ def _peak_bytes(workload: Workload, side: str) -> int:
 
 def _race(
     workload: Workload, steps: Mapping[str, Callable[[], Result]], scale: Scale
-) -> dict[str, float]:
-    """The sides take turns to go first, so that a drifting clock favours neither."""
+) -> dict[str, list[float]]:
+    """The sides take turns to go first, so that a drifting clock favours neither.
+
+    A step that the CPU limits varies far more than one that the GPU does, so it gets more rounds.
+    """
 
     def seconds(side: str, repeats: int) -> float:
         _switch(workload, side)
@@ -142,10 +148,18 @@ def _race(
     wait = getattr(torch, scale.device).synchronize
     repeats = 1 if scale.tiny else math.ceil(_ROUND_SECONDS / seconds("before", 1))
     samples: dict[str, list[float]] = {side: [] for side in _SIDES}
-    for index in range(1 if scale.tiny else _ROUNDS):
+    for index in range(1 if scale.tiny else _MOST_ROUNDS):
         for side in _SIDES[:: -1 if index % 2 else 1]:
             samples[side].append(seconds(side, repeats))
-    return {side: round(1e6 * median(times), 1) for side, times in samples.items()}
+        if index + 1 >= _FEWEST_ROUNDS and _standard_error(samples) < _CLOSE_ENOUGH:
+            break
+    return samples
+
+
+def _standard_error(samples: Mapping[str, list[float]]) -> float:
+    """Of the speed, as a share of it."""
+    logs = [math.log(before / after) for before, after in zip(*samples.values(), strict=True)]
+    return stdev(logs) / math.sqrt(len(logs))
 
 
 def _differences(results: Sequence[Any]) -> dict[str, float | None]:

@@ -24,6 +24,7 @@ class Model:
     mode: str | None = None  # how users run it, which is how `microseconds` was measured
     in_mean: bool = True
     microseconds: Times | None = None
+    standard_error: Measure | None = None  # of the speed, as a share of it
     difference: dict[str, float | None] = field(default_factory=dict)  # None: not finite
     peak_bytes: dict[str, Measure | None] = field(default_factory=dict)
     # A row with no mode is from the first release, which ran each model in both of these ways.

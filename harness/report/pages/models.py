@@ -72,7 +72,12 @@ def _speeds_in_mean(rows: list[Model]) -> dict[str, float]:
 
 def _as_users_run_them(rows: list[Model]) -> Table:
     timed = [(row, row.microseconds) for row in rows if row.status == OK and row.microseconds]
-    cells = [{"model": row.title, "mode": row.mode or ""} | _times(row, t) for row, t in timed]
+    cells = [
+        {"model": row.title, "mode": row.mode or ""}
+        | _times(row, times)
+        | {"standard error": number(row.standard_error, ".1%")}
+        for row, times in timed
+    ]
     speeds = _speeds_in_mean(rows).values()
     notes = []
     if speeds:
