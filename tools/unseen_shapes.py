@@ -16,7 +16,7 @@ from itertools import cycle, product
 from pathlib import Path
 
 PATH = Path(__file__).resolve().parent.parent / "benchmarks" / "unseen.csv"
-SEED, SHAPES, UNALIGNED = 1, 100, 15
+SEED, SHAPES, UNALIGNED = 1, 116, 16
 RANGES = {"m": (1, 16384), "n": (256, 32768), "k": (128, 16384)}
 MOST_FLOPS = 3e11
 

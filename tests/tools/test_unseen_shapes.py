@@ -22,8 +22,8 @@ def test_the_file_is_what_the_script_writes():
 def test_the_layouts_are_even_and_the_groups_say_what_is_aligned():
     shapes = shapes_in(unseen_shapes.PATH)
     layouts = Counter((s.problem.a.is_column_major, s.problem.b.is_column_major) for s in shapes)
-    assert list(layouts.values()) == [25] * 4
-    assert Counter(shape.group for shape in shapes) == {"aligned": 85, "unaligned": 15}
+    assert list(layouts.values()) == [29] * 4
+    assert Counter(shape.group for shape in shapes) == {"aligned": 100, "unaligned": 16}
     for shape in shapes:
         alignment = min(matrix.alignment for matrix in shape.problem.operands.values())
         assert (alignment >= 16) == (shape.group == "aligned"), shape
@@ -31,6 +31,6 @@ def test_the_layouts_are_even_and_the_groups_say_what_is_aligned():
 
 def test_no_shape_is_in_the_suite_or_among_the_cost_models():
     unseen = sizes(shape.problem for shape in shapes_in(unseen_shapes.PATH))
-    assert len(unseen) == 100
+    assert len(unseen) == 116
     assert not unseen & sizes(shape.problem for shape in shapes_in(SUITE))
     assert not unseen & sizes(map(fit_cost_model.random_problem, range(1000)))
