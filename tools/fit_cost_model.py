@@ -28,6 +28,7 @@ from harness.kernels.gemm.family import TileFamily  # noqa: E402
 from harness.ops.custom.steps import custom_steps  # noqa: E402
 from harness.ops.select.ranking import likeliest  # noqa: E402
 from harness.spec.arithmetic import round_up  # noqa: E402
+from harness.spec.ceilings import least_microseconds  # noqa: E402
 from harness.spec.device import H100  # noqa: E402
 from harness.spec.matrix import Matrix  # noqa: E402
 from harness.spec.problem import Problem  # noqa: E402
@@ -35,7 +36,9 @@ from harness.storage.files import write_atomically  # noqa: E402
 
 # Only likely configurations are timed, so a free fit would go wild on the rest.
 # The energy terms would soak up every other error, and then mislead on problems bound by DRAM.
-_INERTIA = np.array([20 if name.startswith("energy") else 0.3 for name in Constants._fields])
+_INERTIA = np.array([6 if name.startswith("energy") else 0.03 for name in Constants._fields])
+_FAVOURITES, _OTHER_MODELS = 10, 14
+_FITTED_FAMILIES = [family for family in FAMILIES.values() if isinstance(family, TileFamily)]
 Groups = dict[TileFamily[Any], Columns[Any]]
 Timed = tuple[Problem, dict[Config, float], float]  # ours, and cuBLAS's first pick
 
@@ -67,12 +70,26 @@ def random_problem(seed: int) -> Problem:
     return problem
 
 
+def worth_timing(problem: Problem) -> list[Config]:
+    """The model's favourites, and those of models that err in other ways. A fit to the favourites
+    alone would never learn of a good configuration that it underrates."""
+    draw = np.random.default_rng([problem.m, problem.n, problem.k])
+    groups = {family: family.configs(problem) for family in _FITTED_FAMILIES}
+    every = [config for group in groups.values() for config in group.configs]
+    chosen = dict.fromkeys(likeliest(problem, H100)[:_FAVOURITES])
+    for _ in range(_OTHER_MODELS):
+        constants = Constants(*FITTED * draw.lognormal(0, 0.4, len(FITTED)))
+        times = microseconds(problem, groups, constants) * draw.lognormal(0, 0.02, len(every))
+        chosen[next(c for i in np.argsort(times) if (c := every[i]) not in chosen)] = None
+    return list(chosen)
+
+
 def measure(problems: list[Problem], path: Path) -> None:
     from harness.gpu.device import current_device
     from harness.gpu.launcher import Launcher, Runnable
     from harness.lab.check.kernels import lab_kernels
     from harness.lab.timing.buffers import RotatingBuffers
-    from harness.lab.timing.timer import Timer
+    from harness.lab.timing.timer import SAMPLE_US, Timer
     from harness.ops.vendor.offers import offers
     from harness.storage.regime import Regime
 
@@ -80,7 +97,7 @@ def measure(problems: list[Problem], path: Path) -> None:
     kernels = lab_kernels(device)
     with ThreadPoolExecutor(max(1, (os.cpu_count() or 1) - 2)) as pool:
         compiling = [
-            {c: pool.submit(custom_steps, p, c, device.spec) for c in likeliest(p, device.spec)}
+            {c: pool.submit(custom_steps, p, c, device.spec) for c in worth_timing(p)}
             for p in problems
         ]
         for problem, plans in zip(problems, compiling, strict=True):
@@ -88,7 +105,10 @@ def measure(problems: list[Problem], path: Path) -> None:
                 config: Launcher(plan.result(), device) for config, plan in plans.items()
             }
             runs[None] = offers(problem, device, exact=False)[0].run
-            timer = Timer(runs, RotatingBuffers(problem, kernels), kernels, regime=Regime.SPACED)
+            # Short problems draw too little power for the length of a sample to matter.
+            sample_us = float(np.clip(30 * least_microseconds(problem), SAMPLE_US / 4, SAMPLE_US))
+            buffers = RotatingBuffers(problem, kernels)
+            timer = Timer(runs, buffers, kernels, regime=Regime.SPACED, sample_us=sample_us)
             samples = timer.run(rounds=1)
             ours = {config: times[0] for config, times in samples.items() if config}
             timed.append((problem, ours, samples[None][0]))
@@ -99,8 +119,8 @@ def by_family(times: dict[Config, float]) -> tuple[Groups, np.ndarray]:
     """The configurations of each family that these constants describe, and their times."""
     groups = {
         family: Columns(own)
-        for name, family in FAMILIES.items()
-        if isinstance(family, TileFamily) and (own := [c for c in times if c.kernel == name])
+        for family in _FITTED_FAMILIES
+        if (own := [config for config in times if isinstance(config, family.config_type)])
     }
     return groups, np.array([times[c] for group in groups.values() for c in group.configs])
 
@@ -125,7 +145,10 @@ def fit(timed: list[Timed]) -> Constants:
         for problem, columns, times in cases:
             error = np.log(microseconds(problem, columns, constants) / times)
             # The order within a problem matters more than its absolute time.
-            found.append(error - 0.6 * error.mean())
+            weights = (times.min() / times) ** 3
+            level = 0.7 * np.average(error, weights=weights)
+            # A slow configuration matters only if the model takes it for a fast one.
+            found.append((error - level) * np.where(error < 0, 1, weights))
         return np.concatenate(found)
 
     solution = least_squares(errors, start, loss="soft_l1", f_scale=0.03, max_nfev=15)

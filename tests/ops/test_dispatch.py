@@ -283,17 +283,20 @@ def test_a_launch_that_starts_beside_a_stream_of_weights_does_not_prefetch():
     ("shape", "transposed", "backend"),
     [
         ((16, 8192, 8192), "", "custom"),
-        ((8, 16448, 4480), "a", "cublas"),
-        ((16, 384, 128), "", "cublas"),
-        ((512, 640, 4480), "", "cublas"),
+        ((8, 16448, 4480), "a", "custom"),
+        ((8, 16448, 448), "a", "cublas"),
+        ((16, 384, 128), "", "custom"),
+        ((512, 16, 4096), "", "cublas"),
+        ((512, 4096, 16), "", "cublas"),
+        ((512, 640, 4480), "", "custom"),
         ((5112, 2400, 5464), "", "custom"),
         ((16384, 16384, 16384), "", "custom"),
-        ((128, 23936, 186), "ab", "cublas"),
+        ((128, 23936, 186), "ab", "custom"),
         ((45, 3358, 7949), "ab", "cublas"),
         ((750, 1140, 350), "", "custom"),
     ],
 )
-def test_untuned_auto_takes_ours_only_where_it_is_safe(shape, transposed, backend):
+def test_untuned_auto_takes_ours_where_it_usually_wins(shape, transposed, backend):
     layouts = {name: {"transposed": True} for name in transposed}
     problem = with_layouts(Problem.gemm(*shape, "bf16"), **layouts)
     assert choose(problem, H100, "auto", None).backend == backend

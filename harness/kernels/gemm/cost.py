@@ -57,6 +57,15 @@ def million_outputs(of: Columns[Any], work: Work) -> Column:
     return np.minimum(of.tile_m, work.m) * of.tile_weights / 1e6
 
 
+def is_costly(problem: Problem) -> bool:
+    return any(operation.is_costly for operation in problem.operations)
+
+
+def epilogue_effort(problem: Problem, c: Constants) -> float:
+    """For each sum, against a plain store's."""
+    return c.costly_epilogue / problem.weights if is_costly(problem) else 1
+
+
 def microseconds(
     problem: Problem, of: Columns[Any], work: Work, slots: Column, rounds: Column, c: Constants
 ) -> Column:
@@ -65,48 +74,57 @@ def microseconds(
     return np.where(work.is_sensible, total, np.inf)
 
 
+class _Lines(NamedTuple):
+    """What one operand's part of a slot costs."""
+
+    received: Column  # in lines, to each SM that gets it
+    requested: Column  # in lines, to the SM that asks for it
+    l2: Column  # for each row
+    straddles: Column  # the share of its lines that lie across two of L2's
+
+
 def _mainloop(
     problem: Problem, of: Columns[Any], work: Work, slots: Column, rounds: Column, c: Constants
 ) -> Column:
-    m, n, steps = work.m, _weights(problem), work.steps
-    a_lines, a_l2 = _lines(problem.a, m, of.tile_m, c)
-    b_lines, b_l2 = _lines(problem.b, problem.n, of.tile_weights, c)
-    wgmmas, multicast = np.ceil(of.block_m / 64), work.cluster_m * work.cluster_n
+    steps, (down, across) = work.steps, _grid(problem, of, work.m)
+    a = _lines(problem.a, work.m, of.tile_m, c)
+    b = _lines(problem.b, problem.n, of.tile_weights, c)
+    wgmmas = np.ceil(of.block_m / 64)
     multiply = wgmmas * np.maximum(c.wgmma_column * of.block_n, c.wgmma_read * (64 + of.block_n))
     if problem.promotes:  # a lone consumer waits for its own adds
         multiply = multiply * np.where(of.consumers == 1, 1.8, 1.1)
-    loading = c.line_into_sm * (a_lines + b_lines)
+    receiving = c.line_into_sm * (a.received + b.received)
+    requesting = c.line_request * (a.requested / work.cluster_n + b.requested / work.cluster_m)
     gigabytes = steps * 128e-9  # of one row, over all of K
     dram = _dram_gigabytes(problem, of, work, gigabytes, c)
+    dram = dram + gigabytes * _weights(problem) * c.straddling_dram * b.straddles
     block_steps = work.rounds * np.ceil(steps / work.splits) + work.split_steps
-    busy = np.minimum(1, c.dram * dram / (block_steps * np.maximum(multiply, loading)))
-    latency = c.load_latency + c.queueing * busy
-    step = _longest(4, multiply, loading, latency / np.maximum(slots - 1, 0.5), c.shortest_step)
-    step = step * np.where(multicast > 2, c.wide_cluster_step, 1)
+    busy = np.minimum(1, c.dram * dram / (block_steps * np.maximum(multiply, receiving)))
+    latency = (c.load_latency + c.queueing * busy) / np.maximum(slots - 1, 0.5)
+    step = _longest(4, multiply, receiving, requesting, latency, c.shortest_step)
+    step = step * np.where(work.cluster_m * work.cluster_n > 2, c.wide_cluster_step, 1)
+    step = step * (1 + c.doubled_up * of.half_ring * (work.waves > 0.6))
     path = (rounds * np.ceil(steps / work.splits) + work.split_steps) * step
 
-    down, across = _grid(problem, of, m)
-    # With no cluster, neighbouring SMs want the same B, and the hardware merges some requests.
-    is_alone = multicast * work.splits == 1
-    reads_of_b = np.ceil(down / work.cluster_m) / (1 + c.merged * is_alone * (1 - 1 / down))
-    l2 = gigabytes * (a_l2 * m * np.ceil(across / work.cluster_n) + b_l2 * n * reads_of_b)
+    reads_of_a, reads_of_b = np.ceil(across / work.cluster_n), _reads_of_b(work, down, b, c)
+    l2 = gigabytes * (a.l2 * work.m * reads_of_a + b.l2 * _weights(problem) * reads_of_b)
     energy = (
         c.energy_multiply * down * across * wgmmas * 64 * of.block_n * steps * 128e-12
         + c.energy_shared * down * across * wgmmas * (64 + of.block_n) * gigabytes
         + c.energy_l2 * l2
         + c.energy_dram * dram
     )
-    return _longest(3, path, c.dram * dram, c.l2 * l2, energy)
+    first_slot = c.first_slot * np.maximum(receiving, requesting)
+    return first_slot + _longest(3, path, c.dram * dram, c.l2 * l2, energy)
 
 
 def _grid(problem: Problem, of: Columns[Any], m: Column) -> tuple[Column, Column]:
     return np.ceil(m / of.tile_m), np.ceil(_weights(problem) / of.tile_weights)
 
 
-def _lines(matrix: Matrix, rows: Column, tile: Column, c: Constants) -> tuple[Column, Column]:
-    """Of one operand: the cost of a slot's lines to the SM, and each one's cost to L2."""
+def _lines(matrix: Matrix, rows: Column, tile: Column, c: Constants) -> _Lines:
     room, lines = tile, np.minimum(tile, rows * 2)
-    alignment = np.array(matrix.alignment)
+    alignment, overhangs = np.array(matrix.alignment), matrix.is_column_major & (rows < 64)
     if matrix.is_column_major:
         room = np.ceil(tile / 64) * 64
         lines = room * c.column_major_line
@@ -114,10 +132,23 @@ def _lines(matrix: Matrix, rows: Column, tile: Column, c: Constants) -> tuple[Co
         start = np.where(tile < rows, tile * matrix.dtype.size, 128).astype(int)
         alignment = np.gcd(alignment, start)
     straddles = np.interp(alignment, [16, 32, 64, 128], [1, 0.75, 0.5, 0])
+    received = lines * (1 + (c.straddling_sm - 1) * straddles)
+    requested = received * (1 + c.straddling_request * straddles + c.overhang_request * overhangs)
     l2 = (1 + (c.straddling_l2 - 1) * straddles) * room / tile
     if matrix.is_column_major:
-        l2 = np.where(rows < 64, c.overhanging_line * room / np.minimum(tile, rows), l2)
-    return lines * (1 + (c.straddling_sm - 1) * straddles), l2
+        l2 = np.where(overhangs, c.overhanging_line * room / np.minimum(tile, rows), l2)
+    return _Lines(received, requested, l2, straddles)
+
+
+def _reads_of_b(work: Work, down: Column, b: _Lines, c: Constants) -> Column:
+    """With no cluster, neighbouring SMs want the same B, and the hardware merges some requests.
+
+    It merges fewer as the SMs drift apart along K, and few of those that straddle two lines.
+    """
+    is_alone = work.cluster_m * work.cluster_n * work.splits == 1
+    stretch = np.where(work.rounds > 0, work.steps, work.split_steps)
+    merged = c.merged / (1 + c.straddling_merge * b.straddles + c.drift * stretch)
+    return np.ceil(down / work.cluster_m) / (1 + merged * is_alone * (1 - 1 / down))
 
 
 def _dram_gigabytes(
@@ -141,13 +172,15 @@ def _overheads(problem: Problem, of: Columns[Any], work: Work, c: Constants) -> 
     # Tiles whose edges split a 32-byte sector, or a 128-byte line, of the output write it twice.
     edge = of.tile_weights * problem.d.dtype.size
     split_writes = c.split_sector * (edge % 32 > 0) + c.split_line * (edge % 128 > 0)
+    warp_columns = of.block_n * np.ceil(of.block_m / 64 / of.consumers)
     return (
         c.launch
         + split_writes * outputs * 256 / (of.tile_weights + 128) / (1 + work.steps / 8)
         + c.cluster_launch * (multicast > 1)
         + c.wide_cluster_launch * (multicast * work.splits > 2)
         + c.swapped_store * of.swapped * million_outputs(of, work) * np.maximum(work.rounds, 1)
-        - c.shared_sm_saving * of.half_ring
+        + c.store_column * warp_columns * epilogue_effort(problem, c)
+        - c.half_ring_saving * of.half_ring
     )
 
 

@@ -83,12 +83,12 @@ class PersistentFamily(TileFamily[Persistent]):
         outputs = cost.million_outputs(of, work)
         partials = work.split_tiles * np.ceil(work.steps / np.maximum(work.split_steps, 1))
         reduction = c.reduce_launch + c.part_megabyte * partials * of.cluster * 4 * outputs
+        reduction = reduction + c.reduce_after_cluster * (of.cluster > 1) + c.lean_split * of.lean
         return (
             cost.microseconds(problem, of, work, slots, work.rounds, c)
-            + work.rounds * (c.between_tiles + outputs * _exposed_store(problem, of, c))
+            + work.rounds * (c.between_tiles + outputs * _exposed_store(problem, of, work, c))
             + c.last_store * outputs
             + (work.split_tiles > 0) * reduction
-            - c.lean_saving * of.lean * (1 - of.half_ring)
         )
 
     def plan(self, problem: Problem, config: Persistent, device: DeviceSpec) -> list[Step]:
@@ -147,10 +147,13 @@ def _compiles(config: Persistent, traits: Traits) -> bool:
     return registers <= {1: 192, 2: 128 if traits.has_c else 200, 3: 100}[config.consumers]
 
 
-def _exposed_store(problem: Problem, of: Columns[Persistent], c: Constants) -> Column:
+def _exposed_store(
+    problem: Problem, of: Columns[Persistent], work: cost.Work, c: Constants
+) -> Column:
     """For each million outputs, given how many the spare registers hold back for the next tile."""
-    is_costly = any(operation.is_costly for operation in problem.operations)
+    is_costly = cost.is_costly(problem)
     accumulators = of.block_m * of.block_n / 128 / of.consumers
     spare = (np.where(of.consumers == 3, 112, 192) - accumulators) * (1 - of.lean)
     exposed = 1 - np.clip(spare / (accumulators if is_costly else accumulators / 2), 0, 1)
-    return c.unhidden_store * (2 / problem.weights if is_costly else 1) * exposed
+    outlasts_the_tile = c.costly_slices * is_costly / problem.weights / (1 + work.steps / 8)
+    return c.unhidden_store * cost.epilogue_effort(problem, c) * exposed + outlasts_the_tile

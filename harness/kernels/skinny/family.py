@@ -58,14 +58,16 @@ class SkinnyFamily(TileFamily[Skinny]):
         slots = ring(Traits.of(problem), of).slots
         # With half a ring, a second wave need not wait for the first: it shares the SMs.
         shared = 1 + c.crowding + (1 - c.crowding) * (work.waves - 1)
-        rounds = np.where((of.half_ring > 0) & (work.rounds == 2), shared, work.rounds)
+        shares_sms = (of.half_ring > 0) & (work.rounds == 2)
+        rounds = np.where(shares_sms, shared, work.rounds)
         outputs = cost.million_outputs(of, work)
-        exchange = c.cluster_sum * (of.splits > 1) + c.exchange * outputs * (1 - 1 / of.splits)
+        sending = c.exchange * outputs + c.exchange_column * of.block_n
+        exchange = c.cluster_sum * (of.splits > 1) + sending * (1 - 1 / of.splits)
         return (
             cost.microseconds(problem, of, work, slots, rounds, c)
             + c.skinny_launch
             + c.short_tile * (of.block_m < 64)
-            + (work.rounds - 1) * c.skinny_restart
+            + (work.rounds - 1) * c.skinny_restart * ~shares_sms
             + work.rounds * (c.skinny_store * outputs + exchange)
         )
 

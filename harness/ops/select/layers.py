@@ -24,10 +24,11 @@ from harness.spec.matrix import Matrix
 from harness.spec.ranges import TOPS
 
 MOST_BUILDS, _RIVALS_A_SIZE = 8, 4
+_BEYOND = 4 * TOPS[-1]  # stands for every larger M
 _WORTH_A_BUILD = 0.002  # of the mean time, over all sizes
 # Two sizes an octave, half of them odd, so that no tile is favoured by dividing them all.
 _SAMPLED = np.array([8, 16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 704, 1024, 1472, 2048, 2880,
-                     4096, 5824, 8192, 11584, 16384])[:, None]  # fmt: skip
+                     4096, 5824, 8192, 11584, 16384, _BEYOND])[:, None]  # fmt: skip
 # Ranking holds the GIL, so threads gain nothing by it, and each would list the same candidates.
 _RANKING = Lock()
 
@@ -35,14 +36,14 @@ _RANKING = Lock()
 @dataclass(frozen=True)
 class Builds:
     configs: list[Config]
-    by_range: list[tuple[Config, float]]  # for each of `TOPS`, with its regret
+    by_range: list[tuple[Config, float]]  # for each of `TOPS` and `_BEYOND`, with its regret
 
 
 def for_layer(problem: Problem, device: DeviceSpec) -> tuple[Config, float]:
     if not problem.a.is_row_major:  # a weight's gradient, whose M is the weight's own
         return already_built(problem, device)
     by_range = builds_for(problem, device).by_range
-    return by_range[min(bisect_left(TOPS, problem.m), len(TOPS) - 1)]
+    return by_range[bisect_left(TOPS, problem.m)]
 
 
 def builds_for(problem: Problem, device: DeviceSpec) -> Builds:
@@ -61,8 +62,9 @@ def _builds(
     chosen = _covering(times)
     # To judge them at every range against all that are offered would take ten times as long.
     rivals = sorted({*chosen, *np.argsort(times)[:, :_RIVALS_A_SIZE].flat})
+    sizes = np.array([*TOPS, _BEYOND])[:, None]
     times = np.hstack([
-        FAMILIES[name].cost(problem, Columns(list(own)), device, np.array(TOPS)[:, None])
+        FAMILIES[name].cost(problem, Columns(list(own)), device, sizes)
         for name, own in groupby((every[index] for index in rivals), key=attrgetter("kernel"))
     ])  # fmt: skip
     regrets = times[:, np.searchsorted(rivals, chosen)] / times.min(axis=1, keepdims=True)
