@@ -84,12 +84,12 @@ def _of_models(page: Callable[[Path], Page]) -> Callable[[Path], Page]:
 
 def _budgets(checkout: Path) -> Page:
     path = checkout / "reports" / "gpu-tests.json"
-    measured = _GPU_TESTS.load(path, dict).get("measured", {}) if path.exists() else {}
+    record = _GPU_TESTS.load(path, dict) if path.exists() else {}
     rows = [
         [test.removeprefix("test_").replace("_", " ").replace("[", " at ").rstrip("]"), figure]
-        for test, figure in measured.items()
+        for test, figure in record.get("measured", {}).items()
     ]
-    return [Table("", ["test", "measured"], rows)] if rows else []
+    return [Table("", ["test", "measured"], rows), f"Measured on {record['gpu']}."] if rows else []
 
 
 # An empty page means that there is no measurement.
