@@ -106,7 +106,10 @@ def _mainloop(
     step = step * (1 + c.doubled_up * of.half_ring * (work.waves > 0.6))
     path = (rounds * np.ceil(steps / work.splits) + work.split_steps) * step
 
-    reads_of_a, reads_of_b = np.ceil(across / work.cluster_n), _reads_of_b(work, down, b, c)
+    # Consecutive blocks want the same B. Those of one GPC want the same A too, it seems, if the
+    # rows of tiles divide the 16 or so blocks that the GPCs take in one turn.
+    reads_of_a = _reads(work, np.ceil(across / work.cluster_n), c.merged_a * (16 % down == 0), a, c)
+    reads_of_b = _reads(work, np.ceil(down / work.cluster_m), c.merged_b, b, c)
     l2 = gigabytes * (a.l2 * work.m * reads_of_a + b.l2 * _weights(problem) * reads_of_b)
     energy = (
         c.energy_multiply * down * across * wgmmas * 64 * of.block_n * steps * 128e-12
@@ -140,15 +143,14 @@ def _lines(matrix: Matrix, rows: Column, tile: Column, c: Constants) -> _Lines:
     return _Lines(received, requested, l2, straddles)
 
 
-def _reads_of_b(work: Work, down: Column, b: _Lines, c: Constants) -> Column:
-    """With no cluster, neighbouring SMs want the same B, and the hardware merges some requests.
+def _reads(work: Work, readers: Column, merged: Column, lines: _Lines, c: Constants) -> Column:
+    """Of one operand from L2. With no cluster, the hardware merges some of neighbours' requests.
 
-    It merges fewer as the SMs drift apart along K, and few of those that straddle two lines.
+    It merges fewer as the SMs drift apart over the waves, and few that straddle two lines.
     """
     is_alone = work.cluster_m * work.cluster_n * work.splits == 1
-    stretch = np.where(work.rounds > 0, work.steps, work.split_steps)
-    merged = c.merged / (1 + c.straddling_merge * b.straddles + c.drift * stretch)
-    return np.ceil(down / work.cluster_m) / (1 + merged * is_alone * (1 - 1 / down))
+    fading = 1 + c.straddling_merge * lines.straddles + c.drift * np.maximum(work.rounds - 1, 0)
+    return readers / (1 + merged / fading * is_alone * (1 - 1 / readers))
 
 
 def _dram_gigabytes(
