@@ -68,9 +68,13 @@ def _lesson(checkout: Path, kind: str) -> Page:
 
 
 def _ablation(checkout: Path, experiment: str) -> Page:
+    return _ablation_of(checkout, "ablation", experiment)
+
+
+def _ablation_of(checkout: Path, report: str, experiment: str) -> Page:
     if experiment not in EXPERIMENTS:
         raise InputError(f"unknown experiment {experiment!r}: use one of {', '.join(EXPERIMENTS)}")
-    results = _results(checkout, "ablation")
+    results = _results(checkout, report)
     return tables.experiment_page(results, experiment) if results else []
 
 
@@ -106,6 +110,7 @@ BLOCKS: dict[str, Callable[..., Page]] = {
     "bench-summary": _of_any_report(tables.summary_page),
     "lesson": _lesson,
     "ablation": _ablation,
+    "ablation-of": _ablation_of,
     "budgets": _budgets,
     "format-errors": format_errors_page,
     "machine": _machine,

@@ -101,9 +101,17 @@ def group_cells(group: Group) -> dict[str, str]:
         "without dependent launch": ratio(_mean(r.vs_tuned_without_dependent_launch for r in rows)),
         "vs Triton": ratio(_mean(quotient(r.triton_microseconds, r.microseconds) for r in rows)),
         f"auto vs {CUBLAS}": ratio(_mean(auto)),
+        f"auto vs {TUNED}": ratio(_mean(map(_auto_vs_tuned, rows))),
+        "auto runs cuBLASLt": count(
+            sum(r.auto_backend == "cublas" for r in rows) if auto else None
+        ),
         "auto's worst": ratio(min(auto, default=None)),
         "worst": worst,
     }
+
+
+def _auto_vs_tuned(row: Row) -> float | None:
+    return quotient(row.auto_vs_cublas, quotient(row.vs_cublas, row.vs_tuned))
 
 
 def _shape_cells(row: Row, group: str, weighted: bool) -> dict[str, str]:
