@@ -72,7 +72,7 @@ def product(
             return product(transposed, x, weight, bias, is_layer, before_launch)
     if type(x) not in PLAIN_TYPES or type(weight) not in PLAIN_TYPES or _is_tracing():
         return _declined(transposed, x, weight, bias)
-    if is_layer and is_too_short(transposed, x, weight):  # first, so that it costs nothing
+    if is_layer and is_too_short(transposed, x, weight):  # early, since it gains nothing
         require_data(x, weight, bias)
         return aten_product(transposed, x, weight, bias)
     if _unusual_tensors(x, weight, bias) or is_transformed():
