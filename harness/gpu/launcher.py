@@ -80,9 +80,9 @@ class _PreparedLaunch:
                 continue
             memory = parameter.memory
             source = (
-                (WORKSPACE, offsets[memory.name])
+                (WORKSPACE, offsets[memory.name] + parameter.offset)
                 if isinstance(memory, Workspace)
-                else (int(memory), 0)
+                else (int(memory), parameter.offset)
             )
             if parameter.tiling:
                 self._maps.append(_MapCell(cell, parameter.tiling, *source))

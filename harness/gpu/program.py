@@ -25,7 +25,7 @@ POINTER, TENSOR_MAP, FACTOR = range(3)
 NO_GEMM = (-1, 0)  # as hazards: it leaves the record of the last GEMM alone
 CUBLASLT_NOT_SUPPORTED = 15
 _MOST_PARAMETERS, _MOST_BLOCK_BYTES = 24, 8192
-_HEADER, _PATCH = struct.Struct("3q"), struct.Struct("12q")
+_HEADER, _PATCH = struct.Struct("3q"), struct.Struct("19q")
 _KERNEL = struct.Struct(f"{7 + _MOST_PARAMETERS}q")
 _DRIVER = (
     "cuLaunchKernelEx", "cuTensorMapEncodeTiled", "cuCtxGetCurrent", "cuStreamGetCtx",
@@ -40,7 +40,7 @@ class Patch(NamedTuple):
     at: int  # in the block
     source: int  # an operand, WORKSPACE, ALPHA or BETA
     offset: int = 0
-    tiling: tuple[int, ...] = (0,) * 8
+    tiling: tuple[int, ...] = (0,) * 15
 
 
 class Instruction(NamedTuple):
@@ -126,7 +126,10 @@ class Program:
 
 def _patch(at: int, address: Address, offsets: Mapping[str, int]) -> Patch:
     memory = address.memory
-    place = (WORKSPACE, offsets[memory.name]) if isinstance(memory, Workspace) else (memory, 0)
+    source, start = (
+        (WORKSPACE, offsets[memory.name]) if isinstance(memory, Workspace) else (memory, 0)
+    )
+    place = source, start + address.offset
     if address.tiling:
         return Patch(TENSOR_MAP, at, *place, tensor_map.as_numbers(address.tiling))
     return Patch(POINTER, at, *place)

@@ -5,7 +5,7 @@ from typing import Any
 from cuda.bindings import driver
 
 from harness.gpu.calls import checked
-from harness.spec.tensor_map import Tiling
+from harness.spec.tensor_map import MOST_BATCH_AXES, Tiling
 
 _TYPES = driver.CUtensorMapDataType
 # A copy only moves bits, so an element's size is all that matters.
@@ -27,19 +27,28 @@ _PROMOTIONS = {
 def as_numbers(tiling: Tiling) -> tuple[int, ...]:
     """For the launcher in C, which makes the same call."""
     modes = _SWIZZLES[tiling.swizzle], _PROMOTIONS[tiling.l2_promotion]
-    return _TYPE_OF_SIZE[tiling.dtype.size], *tiling.sizes, tiling.pitch_bytes, *tiling.box, *modes
+    (sizes, strides), unused = _dimensions(tiling), [0] * (MOST_BATCH_AXES - len(tiling.batch))
+    dimensions = len(sizes), *sizes, *unused, *strides, *unused
+    return _TYPE_OF_SIZE[tiling.dtype.size], *dimensions, *tiling.box, *modes
+
+
+def _dimensions(tiling: Tiling) -> tuple[list[int], list[int]]:
+    """Their sizes, the contiguous one first, and the strides of all but that one."""
+    sizes, strides = ([axis[which] for axis in tiling.batch] for which in (0, 1))
+    return [*tiling.sizes, *sizes], [tiling.pitch_bytes, *strides]
 
 
 def encode(tiling: Tiling, address: int) -> Any:
+    sizes, strides = _dimensions(tiling)
     return checked(
         driver.cuTensorMapEncodeTiled(
             _TYPE_OF_SIZE[tiling.dtype.size],
-            2,
+            len(sizes),
             address,
-            [driver.cuuint64_t(size) for size in tiling.sizes],  # the contiguous dimension first
-            [driver.cuuint64_t(tiling.pitch_bytes)],  # the contiguous dimension has no stride
-            [driver.cuuint32_t(side) for side in tiling.box],
-            [driver.cuuint32_t(1), driver.cuuint32_t(1)],  # every element, not every n-th
+            [driver.cuuint64_t(size) for size in sizes],
+            [driver.cuuint64_t(stride) for stride in strides],
+            [driver.cuuint32_t(side) for side in (*tiling.box, *[1] * len(tiling.batch))],
+            [driver.cuuint32_t(1)] * len(sizes),  # every element, not every n-th
             driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
             _SWIZZLES[tiling.swizzle],
             _PROMOTIONS[tiling.l2_promotion],

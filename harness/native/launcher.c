@@ -6,7 +6,7 @@
 
 enum { OUT = 2, RESIDUAL = 3, MOST_DIMENSIONS = 6, ALIGNMENT = 256 };
 enum { KEY_WORDS = 2 + MOST_ADDRESSES * (1 + 2 * MOST_DIMENSIONS) };
-enum { KEYED_OPTIONS = 4 };  // alpha and beta follow them, as in `Options`
+enum { ALPHA_OPTION = 4, FACTORS = 2 };  // as in `Options`; all the others are part of a key
 
 // An entry, as ops/launcher_entry.py makes it. The owner keeps cuBLASLt's objects alive.
 enum { PROGRAM, SPANS, NEW_OUTPUT, NEW_SCRATCH, OWNER };
@@ -26,7 +26,8 @@ typedef struct {
 
 static PyObject* raise_status;
 
-static PyObject* none(void) { return Py_IncRef(Py_None), Py_None; }
+static PyObject* kept(PyObject* object) { return Py_IncRef(object), object; }
+static PyObject* none(void) { return kept(Py_None); }
 
 // Leaves the call to Python, which will say what is wrong with it. Ctrl-C goes on up.
 static PyObject* declined(void) {
@@ -78,17 +79,18 @@ static PyObject* read_call(PyObject* arrays, PyObject* options, Arguments* into)
     memcpy(word++, facts, sizeof(facts));
     for (int axis = 0; axis < t.ndim; ++axis) *word++ = t.shape[axis], *word++ = t.strides[axis];
   }
-  for (int i = 0; i < 2; ++i)
-    if (!read_factor(PyTuple_GetItem(options, KEYED_OPTIONS + i), &call->factors[i], &kinds))
+  for (int i = 0; i < FACTORS; ++i)
+    if (!read_factor(PyTuple_GetItem(options, ALPHA_OPTION + i), &call->factors[i], &kinds))
       return NULL;
   if (!(into->key[0] = (int64_t)context_of(call->stream))) return NULL;
   into->key[1] = 2 * kinds + (call->addresses[RESIDUAL] == call->addresses[OUT]);
   PyObject* layouts = PyBytes_FromStringAndSize((char*)into->key, (word - into->key) * 8);
-  if (!layouts) return NULL;
-  PyObject* key = PyTuple_Pack(1 + KEYED_OPTIONS, layouts, PyTuple_GetItem(options, 0),
-                               PyTuple_GetItem(options, 1), PyTuple_GetItem(options, 2),
-                               PyTuple_GetItem(options, 3));
-  return Py_DecRef(layouts), key;
+  const ptrdiff_t keyed = PyTuple_Size(options) - FACTORS;
+  PyObject* key = layouts ? PyTuple_New(keyed + 1) : NULL;
+  if (!key) return Py_DecRef(layouts), NULL;
+  for (ptrdiff_t i = 0; i < keyed; ++i)
+    PyTuple_SetItem(key, i, kept(PyTuple_GetItem(options, i < ALPHA_OPTION ? i : i + FACTORS)));
+  return PyTuple_SetItem(key, keyed, layouts), key;
 }
 
 // Whether every array has its memory, and the output is clear of the inputs at a glance.
@@ -168,8 +170,6 @@ static PyObject* bound(void* table, size_t size, PyObject* addresses) {
   const char* bytes = PyBytes_AsString(addresses);
   return bytes ? (memcpy(table, bytes, size), none()) : NULL;
 }
-
-static PyObject* kept(PyObject* object) { return Py_IncRef(object), object; }
 
 // bind_driver(its functions' addresses as bytes, a function that raises a status)
 static PyObject* bind_driver(PyObject* module, PyObject* const* given, ptrdiff_t count) {

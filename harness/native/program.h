@@ -8,7 +8,7 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { MOST_ADDRESSES = 16, MOST_PARAMETERS = 24, MOST_BLOCK_BYTES = 8192, STREAM_SLOTS = 61 };
+enum { MOST_ADDRESSES = 32, MOST_PARAMETERS = 24, MOST_BLOCK_BYTES = 8192, STREAM_SLOTS = 61 };
 
 // The structs up to `Matmul` mirror gpu/program.py. Every member takes 8 bytes.
 typedef struct {
@@ -22,7 +22,7 @@ typedef struct {
 enum { POINTER, TENSOR_MAP, FACTOR };
 typedef struct {
   int64_t kind, at, source, offset;
-  uint64_t type, sizes[2], pitch, box[2], swizzle, promotion;  // of a tensor map
+  uint64_t type, rank, sizes[5], strides[4], box[2], swizzle, promotion;  // of a tensor map
 } Patch;
 
 typedef struct {
@@ -84,9 +84,9 @@ static int apply(const Patch* patch, const Call* call, char* block) {
   const uint64_t base = patch->source < 0 ? call->workspace : call->addresses[patch->source];
   void* address = (void*)(base + patch->offset);
   if (patch->kind == POINTER) return memcpy(at, &address, sizeof(address)), 0;
-  const uint32_t box[2] = {patch->box[0], patch->box[1]}, steps[2] = {1, 1};
-  return driver.encode(at, patch->type, 2, address, patch->sizes, &patch->pitch, box, steps, 0,
-                       patch->swizzle, patch->promotion, 0);
+  const uint32_t box[5] = {patch->box[0], patch->box[1], 1, 1, 1}, steps[5] = {1, 1, 1, 1, 1};
+  return driver.encode(at, patch->type, patch->rank, address, patch->sizes, patch->strides, box,
+                       steps, 0, patch->swizzle, patch->promotion, 0);
 }
 
 static int launch_kernel(Kernel* kernel, void* stream, int may_start_early) {

@@ -51,6 +51,8 @@ double PyFloat_AsDouble(PyObject*);
 char* PyBytes_AsString(PyObject*);
 PyObject* PyBytes_FromStringAndSize(const char*, ptrdiff_t);
 PyObject* PyTuple_Pack(ptrdiff_t count, ...);
+PyObject* PyTuple_New(ptrdiff_t count);
+int PyTuple_SetItem(PyObject*, ptrdiff_t, PyObject* consumed);
 ptrdiff_t PyTuple_Size(PyObject*);
 PyObject* PyTuple_GetItem(PyObject*, ptrdiff_t);
 ptrdiff_t PyList_Size(PyObject*);

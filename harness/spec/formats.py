@@ -18,7 +18,7 @@ class Granularity(StrEnum):
     def of(scales: Matrix | None) -> "Granularity":
         if scales is None:
             return Granularity.NONE
-        return Granularity.ROW if scales.size > 1 else Granularity.TENSOR
+        return Granularity.ROW if scales.cols > 1 else Granularity.TENSOR
 
 
 @dataclass(frozen=True)

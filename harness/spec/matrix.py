@@ -1,7 +1,9 @@
 """How one operand lies in memory."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from harness.spec.arithmetic import round_up
 from harness.spec.dtypes import DType
@@ -9,9 +11,14 @@ from harness.spec.dtypes import DType
 BASE_ALIGNMENT = 256  # bytes; what cudaMalloc gives, and the most that any kernel cares about
 
 
+class Axis(NamedTuple):
+    size: int
+    stride: int  # 0 where every place along it is the same matrix
+
+
 @dataclass(frozen=True)
 class Matrix:
-    """A strided 2-D view with no address. Strides count elements."""
+    """A strided 2-D view with no address, or a batch of them. Strides count elements."""
 
     rows: int
     cols: int
@@ -19,6 +26,7 @@ class Matrix:
     row_stride: int
     col_stride: int = 1
     offset: int = 0  # bytes by which the first element lies past a 256-byte boundary
+    batch: tuple[Axis, ...] = ()  # the outermost first
 
     @staticmethod
     def strided(
@@ -42,9 +50,26 @@ class Matrix:
 
     @property
     def T(self) -> "Matrix":  # noqa: N802 - as in NumPy
-        return Matrix.strided(
+        one = Matrix.strided(
             self.cols, self.rows, self.dtype, self.col_stride, self.row_stride, self.offset
         )
+        return one.along(*self.batch)
+
+    def along(self, *axes: Axis) -> "Matrix":
+        """With these in place of its batch. In normal form, an axis of size 1 has a stride of 0."""
+        batch = tuple(Axis(size, stride if size > 1 else 0) for size, stride in axes)
+        return self if batch == self.batch else replace(self, batch=batch)
+
+    def stacked(self, *sizes: int) -> "Matrix":
+        """A batch of such dense matrices, each straight after the one before."""
+        return self._stacked_like([Axis(size, 1) for size in sizes], self.rows * self.cols)
+
+    def _stacked_like(self, batch: Sequence[Axis], stride: int) -> "Matrix":
+        axes = []
+        for size, moves in reversed(batch):
+            axes.append(Axis(size, stride if moves else 0))
+            stride *= size if moves else 1
+        return self.along(*reversed(axes))
 
     @property
     def is_row_major(self) -> bool:
@@ -64,35 +89,45 @@ class Matrix:
         """The power of two, in bytes, that divides the address of every contiguous line."""
         if not (self.is_row_major or self.is_column_major):
             return self.dtype.size
-        return math.gcd(BASE_ALIGNMENT, self.offset, self.pitch * self.dtype.size)
+        strides = math.gcd(self.pitch, *(axis.stride for axis in self.batch))
+        return math.gcd(BASE_ALIGNMENT, self.offset, strides * self.dtype.size)
 
     @property
     def size(self) -> int:
-        return self.rows * self.cols
+        """Elements, of which those that a batch repeats count once."""
+        sizes = (size if stride else min(size, 1) for size, stride in self.batch)
+        return math.prod(sizes, start=self.rows * self.cols)
 
     @property
     def extent(self) -> tuple[int, int]:
         """The bytes that the view spans, as a half-open range round its first element."""
         if self.size == 0:
             return 0, 0
-        reaches = (self.rows - 1) * self.row_stride, (self.cols - 1) * self.col_stride
+        reaches = [(size - 1) * stride for size, stride in self.axes]
         low = sum(reach for reach in reaches if reach < 0)
         high = sum(reach for reach in reaches if reach > 0) + 1
         return low * self.dtype.size, high * self.dtype.size
 
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return *self.batch, Axis(self.rows, self.row_stride), Axis(self.cols, self.col_stride)
+
     def aligned_copy(self) -> "Matrix":
         """The same elements at a 128-byte pitch, contiguous in the same direction."""
-        if self.is_column_major:
-            return replace(self, col_stride=round_up(self.rows, 128 // self.dtype.size), offset=0)
-        return Matrix.aligned(self.rows, self.cols, self.dtype)
+        return self.T.row_major_copy().T if self.is_column_major else self.row_major_copy()
+
+    def row_major_copy(self) -> "Matrix":
+        """The same elements, row-major at a 128-byte pitch."""
+        one = Matrix.aligned(self.rows, self.cols, self.dtype)
+        return one._stacked_like(self.batch, one.rows * one.pitch)
 
     def array_interface(self, address: int, version: int) -> dict[str, object]:
         """For NumPy's or CUDA's array interface. As integers, since neither has bf16 or fp8."""
         size = self.dtype.size
         return {
             "version": version,
-            "shape": (self.rows, self.cols),
-            "strides": (self.row_stride * size, self.col_stride * size),
+            "shape": tuple(axis.size for axis in self.axes),
+            "strides": tuple(axis.stride * size for axis in self.axes),
             "typestr": f"<i{size}",
             "data": (address, False),
         }

@@ -18,6 +18,21 @@ class Operand(IntEnum):
     UP = 7  # the second weight of a gated product; B is the gate
     SCALE_OUT = 8
     OFFSETS = 9  # where each group ends
+    UP_BIAS = 10
+    SOURCES = 11  # which row of a gathered operand stands at each place
+    PREACTIVATION = 12  # an output: a gated product's two sums, for the backward pass
+    # An expert layer's. A is its input, and B and BIAS are those of its gate and up projections.
+    DOWN = 13
+    DOWN_BIAS = 14
+    EXPERT_IDS = 15
+    EXPERT_WEIGHTS = 16
+    # Its backward pass takes the first of these, and writes the rest. D is the input's gradient.
+    GRAD_OUT = 17
+    GRAD_B = 18
+    GRAD_BIAS = 19
+    GRAD_DOWN = 20
+    GRAD_DOWN_BIAS = 21
+    GRAD_EXPERT_WEIGHTS = 22
 
 
 A, B, C, D, BIAS = Operand.A, Operand.B, Operand.C, Operand.D, Operand.BIAS

@@ -60,7 +60,8 @@ class Problem:
     alpha, beta, activation = _Term[float](), _Term[float](), _Term[str | None]()
     scale_a, scale_b = _Term[Matrix | None](), _Term[Matrix | None]()
     c, bias, up = _Term[Matrix | None](), _Term[Matrix | None](), _Term[Matrix | None]()
-    in_place = _Term[bool]()
+    in_place, interleaved, limit = _Term[bool](), _Term[bool](), _Term[float | None]()
+    up_bias, preactivation = _Term[Matrix | None](), _Term[Matrix | None]()
 
     def __init__(
         self, m: int, n: int, k: int, a: Matrix, b: Matrix, d: Matrix, op: str = "gemm", *,
@@ -76,7 +77,8 @@ class Problem:
         )  # fmt: skip
         if min(m, n, k) < 0 or (op == "gemm" and max(m, n, k) > MAX_EXTENT):
             raise InputError(f"{self.shape} is out of range: each size is 0 to {MAX_EXTENT:,}")
-        if self.up and (self.bias or self.c or self.scale_a or self.scale_b or self.alpha != 1):
+        is_scaled = self.scale_a or self.scale_b or self.alpha != 1
+        if self.up and ((self.bias and not self.up_bias) or self.c or is_scaled):
             raise Unsupported("a gated product takes no bias, C, alpha or scales, and so no fp8")
 
     def replace(self, **changes: Any) -> "Problem":
@@ -133,16 +135,15 @@ class Problem:
             return self
         if self.op != "gemm" or self.up or len(self.aspects + aspects) > 1:
             raise Unsupported("only an ungated GEMM takes an aspect, and only one")
-        aspect, b = aspects[0].fitted(self.a, self.b)
-        if b.rows > MAX_EXTENT:
-            raise InputError(f"B would have {b.rows:,} rows: the most is {MAX_EXTENT:,}")
+        aspect, changed = aspects[0].fitted(self.operands)
         if isinstance(aspect, Grouping):
-            return self.replace(b=b, grouping=aspect)
-        return self.replace(b=b, quantisation=aspect, scale_a=None, scale_b=None)
+            return self.with_operands(changed).replace(grouping=aspect)
+        return self.with_operands(changed).replace(quantisation=aspect, scale_a=None, scale_b=None)
 
     def without_aspects(self) -> "Problem":
         """One ordinary product with as many multiplications, which cuBLAS can run beside it."""
-        return self._ordinary_at((self.m, self.n, self.k)) if self.aspects else self
+        shape = self.m * self.grouping.products, self.n, self.k
+        return self._ordinary_at(shape) if self.aspects else self
 
     @property
     def aspects(self) -> tuple[Aspect, ...]:
@@ -171,7 +172,7 @@ class Problem:
     @property
     def weights(self) -> int:
         """How many matrices multiply A."""
-        return 2 if self.up else 1
+        return 2 if self.up or self.interleaved else 1
 
     @property
     def shape(self) -> str:
@@ -181,15 +182,16 @@ class Problem:
     @property
     def epilogue(self) -> str:
         """`none`, `bias`, `gelu`, `bias_gelu`, `gated_silu` and so on."""
-        first = "gated" if self.up else "bias" if self.bias else None
-        return "_".join(filter(None, [first, self.activation])) or "none"
+        first = "gated" if self.weights > 1 else "bias" if self.bias else None
+        activation = self.activation if self.limit is None else "gpt_oss"
+        return "_".join(filter(None, [first, activation])) or "none"
 
     @property
     def key(self) -> str:
         """All that can change which kernel is fastest, as text: a tuning table's key."""
         layouts = (
-            f"{operand.name}={matrix.dtype}[{matrix.rows}:{matrix.row_stride},"
-            f"{matrix.cols}:{matrix.col_stride}]@{min(matrix.alignment, 16)}"
+            f"{operand.name}={matrix.dtype}[{','.join(f'{n}:{step}' for n, step in matrix.axes)}]"
+            f"@{min(matrix.alignment, 16)}"
             for operand, matrix in self.operands.items()
         )
         flags = ["alpha"] * (self.alpha != 1) + ["fast_accum"] * self.fast_accum
@@ -237,7 +239,7 @@ class Problem:
 
     @property
     def flops(self) -> int:
-        return 2 * self.m * self.n * self.k * self.weights
+        return 2 * self.m * self.n * self.k * self.weights * self.grouping.products
 
     @property
     def bytes_moved(self) -> int:

@@ -29,6 +29,14 @@ class Address:
 
     memory: Memory
     tiling: Tiling | None = None
+    offset: int = 0  # in bytes
+
+
+class Part(NamedTuple):
+    """Memory from some bytes on."""
+
+    memory: Memory
+    offset: int = 0
 
 
 class FactorBytes(bytes):
@@ -53,14 +61,16 @@ class Step:
     def addresses(self) -> list[Address]:
         return [field.value for field in self.fields if isinstance(field.value, Address)]
 
-    def redirected(self, places: Mapping[Memory, Memory]) -> "Step":
+    def redirected(self, places: Mapping[Memory, Memory | Part]) -> "Step":
         """The same launch on other memory: how one plan's output becomes the next one's input."""
-        fields = tuple(
-            Field(position, offset, Address(places[value.memory], value.tiling))
-            if isinstance(value, Address) and value.memory in places
-            else Field(position, offset, value)
-            for position, offset, value in self.fields
-        )
+
+        def moved(value: bytes | Address) -> bytes | Address:
+            if not isinstance(value, Address) or (place := places.get(value.memory)) is None:
+                return value
+            memory, skipped = place if isinstance(place, Part) else (place, 0)
+            return Address(memory, value.tiling, value.offset + skipped)
+
+        fields = tuple(field._replace(value=moved(field.value)) for field in self.fields)
         return replace(self, fields=fields)
 
 

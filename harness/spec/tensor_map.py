@@ -4,8 +4,15 @@ from dataclasses import dataclass
 
 from harness.spec.dtypes import DType
 from harness.spec.errors import KernelError, Unsupported
-from harness.spec.matrix import Matrix
+from harness.spec.matrix import Axis, Matrix
 from harness.spec.operands import Operand
+
+MOST_BATCH_AXES = 3
+
+
+def can_map_batch(matrix: Matrix) -> bool:
+    strides = [axis.stride * matrix.dtype.size for axis in matrix.batch]
+    return len(strides) <= MOST_BATCH_AXES and all(x % 16 == 0 and 0 <= x < 2**40 for x in strides)
 
 
 @dataclass(frozen=True)
@@ -18,18 +25,24 @@ class Tiling:
     box: tuple[int, int]
     swizzle: int
     l2_promotion: int
+    batch: tuple[Axis, ...] = ()  # dimensions 2 to 4, with strides in bytes; a box has one of each
 
 
 @dataclass(frozen=True)
 class TensorMap:
-    """Lets a kernel copy boxes of `(rows, columns)` between an operand and shared memory."""
+    """Lets a kernel copy boxes of `(rows, columns)` between an operand and shared memory.
+
+    Each axis of a batch is one more coordinate, which must be 0 where the stride is.
+    """
 
     operand: Operand
     box: tuple[int, int]
     swizzle: int = 0  # bytes: 0, 32, 64 or 128
     l2_promotion: int | None = None  # bytes that L2 fetches at a time: 64, 128 or 256
+    batch: tuple[Axis, ...] | None = None  # in place of the operand's own
 
     def tiling(self, matrix: Matrix) -> Tiling:
+        matrix = matrix if self.batch is None else matrix.along(*self.batch)
         self._check_matrix(matrix)
         sizes, box = (matrix.rows, matrix.cols), self.box
         if matrix.is_row_major:
@@ -38,7 +51,11 @@ class TensorMap:
         # Where lines do not start on 256 bytes, the wider promotion fetches bytes nobody asked for.
         promotion = self.l2_promotion or (256 if matrix.alignment == 256 else 128)
         pitch_bytes = matrix.pitch * matrix.dtype.size
-        return Tiling(matrix.dtype, sizes, pitch_bytes, box, self.swizzle, promotion)
+        batch = tuple(
+            Axis(size, stride * matrix.dtype.size) if stride else Axis(1, pitch_bytes)
+            for size, stride in matrix.batch
+        )
+        return Tiling(matrix.dtype, sizes, pitch_bytes, box, self.swizzle, promotion, batch)
 
     def _check_matrix(self, matrix: Matrix) -> None:
         name, pitch_bytes = self.operand.name, matrix.pitch * matrix.dtype.size
@@ -55,6 +72,11 @@ class TensorMap:
             raise Unsupported(
                 f"TMA needs {name} to start on a 16-byte boundary, and it starts "
                 f"{matrix.offset % 16} bytes past one"
+            )
+        if not can_map_batch(matrix):
+            raise Unsupported(
+                f"TMA takes at most {MOST_BATCH_AXES} batch axes, whose strides are multiples of "
+                f"16 bytes and not negative, and {name} has {matrix.batch}"
             )
 
     def _check_box(self, box: tuple[int, int], dtype: DType) -> None:

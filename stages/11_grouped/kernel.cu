@@ -46,15 +46,15 @@ __forceinline__ RowTile find_row_tile(int index, const int* offsets, int groups,
   return {groups, start + smaller(index, ceil_div(m - start, BLOCK_M)) * BLOCK_M, m};
 }
 
-__forceinline__ void produce(Shared& shared, const TensorMap& a, const TensorMap& b, int row,
-                             int col, int steps) {
+__forceinline__ void produce(Shared& shared, const TensorMap& a, const TensorMap& b, int group,
+                             int row, int col, int steps) {
   RingPosition<SLOTS> at;
   for (int step = 0; step < steps; ++step, at.advance()) {
     Slot& slot = shared.slots[at.slot];
     shared.empty[at.slot].wait(at.parity ^ 1);  // passes at once on the first lap
     shared.full[at.slot].arrive_expect_tx(sizeof(Slot));
     ptx::tma_load(slot.a, a, step * BLOCK_K, row, shared.full[at.slot]);
-    ptx::tma_load(slot.b, b, step * BLOCK_K, col, shared.full[at.slot]);
+    ptx::tma_load(slot.b, b, {step * BLOCK_K, col, group}, shared.full[at.slot]);
   }
 }
 
@@ -118,8 +118,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
 
   if (warp >= CONSUMER_WARPS) {
     ptx::setmaxnreg_dec<PRODUCER_REGISTERS>();
-    if (warp == CONSUMER_WARPS && ptx::elect_one())
-      produce(shared, a, b, row, group * n + col, steps);
+    if (warp == CONSUMER_WARPS && ptx::elect_one()) produce(shared, a, b, group, row, col, steps);
   } else {
     ptx::setmaxnreg_inc<CONSUMER_REGISTERS>();
     consume(shared, {d, d_pitch, group_end, n}, row, col, steps, warp);

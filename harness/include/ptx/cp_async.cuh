@@ -12,6 +12,13 @@ __forceinline__ void cp_async(void* shared, const void* global, bool valid) {
                : "memory");
 }
 
+// Reads only the first `bytes` of the 16, and writes zeros for the rest.
+__forceinline__ void cp_async_bytes(void* shared, const void* global, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
+               "l"(global), "r"(bytes)
+               : "memory");
+}
+
 __forceinline__ void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Waits until at most PENDING of this thread's committed groups are still in flight.

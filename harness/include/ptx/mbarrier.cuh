@@ -21,6 +21,12 @@ class Mbarrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
   }
 
+  // Arrives later, when all of this thread's cp.async so far have landed.
+  __forceinline__ void arrive_after_copies() {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address())
+                 : "memory");
+  }
+
   // Arrives at this barrier's twin in block `rank` of the cluster.
   __forceinline__ void arrive_in_block(int rank) {
     asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(mapa(this, rank)) : "memory");

@@ -4,7 +4,7 @@
 #pragma once
 #include "kernels/gemm/dependent_launch.cuh"
 #include "kernels/gemm/epilogue/tile_writer.cuh"
-#include "kernels/gemm/mainloop/pipeline.cuh"
+#include "kernels/gemm/mainloop/turns.cuh"
 #include "kernels/gemm/reduction/partial.cuh"
 #include "kernels/gemm/scheduler/work.cuh"
 
@@ -97,12 +97,13 @@ class Persistent {
     } else {
       if (warp == 3 && ptx::elect_one())
         Mainloop::prefetch_maps(mainloop, epilogue.d.m, epilogue.d.n);
-      shared.barriers.init(warp);
+      shared.barriers.init(warp, Mainloop::COPY_THREADS);
       if (warp == 2 && ptx::elect_one()) scheduler.init();
       await_barriers();
       if constexpr (SHIFTS_REGISTERS) ptx::setmaxnreg_inc<CONSUMER_REGISTERS>();
       Staging& staging = shared.staging;
-      const Writer writer(epilogue, &d_map, staging.buffers[warp], staging.prefetched[warp], warp);
+      const Writer writer(epilogue, {&d_map}, staging.buffers[warp], staging.prefetched[warp],
+                          warp);
       consume(shared, writer, partials, epilogue.d.m, scheduler, overlap.lead_steps, warp);
     }
   }
@@ -139,17 +140,6 @@ class Persistent {
     if (Cluster::BLOCKS > 1) producer.drain();
   }
 
-  // The first consumer takes a tile's last few steps before the others do, so that each stores
-  // while the other multiplies. This is the step at which the others wait for it, or -1.
-  __forceinline__ static int turn_of(int steps, bool is_last_tile) {
-    constexpr int MOST = smaller(SLOTS - 1, 4);  // a ring's worth would deadlock
-    constexpr bool TAKES_TURNS = CONSUMERS > 1 && !Mainloop::WAITS_IN_EACH_STEP && SLOTS > 2;
-    const int head_start = is_last_tile ? MOST : smaller(SLOTS - 2, 2);
-    // With fewer steps than slots, it could reach the barrier twice before they had reached it
-    // once.
-    return TAKES_TURNS && steps >= SLOTS ? steps - head_start : -1;
-  }
-
   __forceinline__ static void consume(Shared& shared, Writer writer, Partial<Tile>* partials, int m,
                                       Scheduler scheduler, int lead_steps, int warp) {
     Consumer<Mainloop, SLOTS> consumer{shared.slots[0].view(Tile::warp_row(warp, 0) / 64 * 64),
@@ -169,12 +159,8 @@ class Persistent {
       } else {
         looks_last = scheduler.is_in_last_wave(work);
       }
-      const int turn = turn_of(steps, looks_last);
-      const auto take_step = [&](int step) {
-        if (step == turn && warp >= 4) ptx::bar_sync<1, 32 * CONSUMER_WARPS>();
-        consumer.step(accumulators, false);
-        if (step == steps - 1 && turn > 0 && warp < 4) ptx::bar_arrive<1, 32 * CONSUMER_WARPS>();
-      };
+      const Turns<Mainloop, SLOTS> turns(steps, warp, looks_last);
+      const auto take_step = [&](int step) { turns.take(step, consumer, accumulators); };
       consumer.step(accumulators, true);
       static_for<Writer::SLICES>([&](auto slice) {  // of the tile before
         writer.template write_slice<slice>();

@@ -93,7 +93,7 @@ class Skinny {
                                      const Epilogue& epilogue, int warp) {
     if (warp == 3 && ptx::elect_one())
       Mainloop::prefetch_maps(mainloop, epilogue.d.m, epilogue.d.n);
-    shared.barriers.init(warp);
+    shared.barriers.init(warp, Mainloop::COPY_THREADS);
     if (SPLITS > 1 && warp == 2 && ptx::elect_one()) {
 #pragma unroll
       for (ptx::Mbarrier& barrier : shared.books.received) barrier.init(1);
@@ -113,7 +113,7 @@ class Skinny {
     const bool has_rows = warp < STRIPS && (Tile::SWAPPED ? corner.col + 16 * warp < epilogue.d.n
                                                           : corner.row + 16 * warp < epilogue.d.m);
     const bool owns = has_rows && Inboxes::owner_of(warp) == rank;
-    Writer writer(epilogue, nullptr, shared.buffers[warp % STRIPS],
+    Writer writer(epilogue, {}, shared.buffers[warp % STRIPS],
                   shared.books.prefetched[warp % STRIPS], warp);
     Consumer<Mainloop, SLOTS> consumer{shared.slots[0].view(Tile::warp_row(warp, 0) / 64 * 64),
                                        shared.barriers};

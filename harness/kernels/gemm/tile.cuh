@@ -19,14 +19,16 @@ struct Cluster {
 // in steps of 8, and not of 64.
 //
 // A gated tile has two WEIGHTS, the gate's rows and then the up's, which wgmma takes as one
-// operand. So it has half as many outputs as accumulators.
-template <int BLOCK_M_, int BLOCK_N_, int CONSUMERS_, class Cluster_, bool SWAPPED_, int WEIGHTS_>
+// operand. So it has half as many outputs as accumulators. If INTERLEAVED, they come from one matrix
+// that has a row of each in turn. Swapped, a consumer has one wgmma for each weight.
+template <int BLOCK_M_, int BLOCK_N_, int CONSUMERS_, class Cluster_, bool SWAPPED_, int WEIGHTS_,
+          bool INTERLEAVED_ = false>
 struct Tile {
   using Cluster = Cluster_;
   static constexpr int BLOCK_M = BLOCK_M_, BLOCK_N = BLOCK_N_, WEIGHTS = WEIGHTS_;
-  static constexpr bool SWAPPED = SWAPPED_;
+  static constexpr bool SWAPPED = SWAPPED_, INTERLEAVED = INTERLEAVED_;
   static constexpr int M = SWAPPED ? BLOCK_N : BLOCK_M;  // outputs, as they lie in D
-  static constexpr int N = SWAPPED ? BLOCK_M : BLOCK_N / WEIGHTS;
+  static constexpr int N = (SWAPPED ? BLOCK_M : BLOCK_N) / WEIGHTS;
 
   static constexpr int CONSUMERS = CONSUMERS_, CONSUMER_WARPS = 4 * CONSUMERS;  // in warpgroups
   static constexpr int WGMMAS = ceil_div(BLOCK_M, 64 * CONSUMERS);  // of 64 rows, for one consumer
@@ -34,7 +36,12 @@ struct Tile {
 
   static_assert(BLOCK_M == 64 * WGMMAS * CONSUMERS || (BLOCK_M < 64 && CONSUMERS == 1 && !SWAPPED),
                 "each consumer takes whole wgmmas of 64 rows");
-  static_assert(WEIGHTS == 1 || !SWAPPED, "a thread must hold both sums of an output: do not swap");
+  static_assert(WEIGHTS == 1 || !SWAPPED || WGMMAS == 2,
+                "a thread must hold both sums of an output");
+
+  // A warp's outputs are STRIPS of 16, which are 64 apart along wgmma's left operand.
+  static constexpr int STRIPS = SWAPPED ? WGMMAS / WEIGHTS : WGMMAS;
+  __forceinline__ static int strip_row(int warp) { return warp / 4 * STRIPS * 64 + warp % 4 * 16; }
 
   // The first row, among the BLOCK_M, of the 16 that a warp holds in accumulators[i].
   __forceinline__ static int warp_row(int warp, int i) {

@@ -59,10 +59,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, Kernel::BLOCKS_PER_SM)
           const __grid_constant__ gemm::TileGrid grid,
           const __grid_constant__ gemm::DependentLaunch overlap,
           const __grid_constant__ gemm::Tickets tickets, const __grid_constant__ Epilogue epilogue,
-          Partial* partials, OPERAND_MAPS, const __grid_constant__ TensorMap d_map) {
+          Partial* partials, OPERAND_MAPS, const __grid_constant__ TensorMap d_map,
+          const __grid_constant__ Mainloop::Arrays arrays) {
   const gemm::DynamicSchedule schedule{{partition, grid}, tickets};
-  Kernel::run({{a, a_edge}, {b, b_edge}, {up, up_edge}}, d_map, epilogue, partials, schedule,
-              overlap);
+  Kernel::run({{a, a_edge}, {b, b_edge}, {up, up_edge}, arrays}, d_map, epilogue, partials,
+              schedule, overlap);
 }
 
 extern "C" __global__ void __launch_bounds__(REDUCE_THREADS)

@@ -1,9 +1,8 @@
-import math
-
 from harness.kernels.gemm.dependent_launch import dependent_launch
 from harness.kernels.gemm.epilogue.arguments import epilogue_arguments, epilogue_defines
 from harness.kernels.gemm.mainloop.operands import operand_maps
 from harness.kernels.gemm.scheduler.partition import Partition, into_launches, partition
+from harness.kernels.gemm.scheduler.tile_grid import group_rows
 from harness.spec import D, DeviceSpec, Kernel, Launch, Problem, TensorMap, Workspace, ceil_div
 
 NEEDS_HOPPER = True
@@ -25,7 +24,8 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
     }
     epilogue = epilogue_arguments(problem)
     partials = Workspace(work.partials * kernel.PARTIAL_BYTES, "parts")
-    grid = {"down": down, "across": across, "group_rows": _group_rows(down, work.workers, kernel)}
+    aspect = kernel.CLUSTER_N * kernel.WEIGHTS * kernel.TILE_N / (kernel.CLUSTER_M * kernel.TILE_M)
+    grid = {"down": down, "across": across, "group_rows": group_rows(down, work.workers, aspect)}
     launches, first = [], 0
     for run in into_launches(work):
         of_both: dict[str, object] = {
@@ -57,9 +57,3 @@ def _reduction(args: dict[str, object], run: Partition, cluster: int, kernel: Ke
     blocks = ceil_div(threads, kernel.REDUCE_THREADS)
     args = args | {"team_log2": team_log2}
     return Launch("reduce", blocks, kernel.REDUCE_THREADS, args, dependent=True)
-
-
-def _group_rows(down: int, workers: int, kernel: Kernel) -> int:
-    """A wave reads least when it is square, and groups of even height keep it so."""
-    aspect = kernel.CLUSTER_N * kernel.WEIGHTS * kernel.TILE_N / (kernel.CLUSTER_M * kernel.TILE_M)
-    return ceil_div(down, max(1, round(down / math.sqrt(workers * aspect))))

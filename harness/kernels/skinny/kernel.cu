@@ -31,6 +31,7 @@ EXPORT_GEMM(Kernel, Mainloop)
 // The small parameters lie together, since the first load waits for each cache line of them.
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
     NAMED(skinny, int steps, const __grid_constant__ gemm::DependentLaunch overlap,
-          const __grid_constant__ Epilogue epilogue, OPERAND_MAPS) {
-  Kernel::run({{a, a_edge}, {b, b_edge}, {up, up_edge}}, epilogue, steps, overlap);
+          const __grid_constant__ Epilogue epilogue, OPERAND_MAPS,
+          const __grid_constant__ Mainloop::Arrays arrays) {
+  Kernel::run({{a, a_edge}, {b, b_edge}, {up, up_edge}, arrays}, epilogue, steps, overlap);
 }

@@ -8,6 +8,8 @@ from harness.spec.epilogue.operation import Given, Values, operands_in
 from harness.spec.matrix import Matrix
 from harness.spec.operands import A, B, Operand
 
+Operands = Mapping[Operand, Matrix]
+
 
 @dataclass(frozen=True)
 class Aspect:
@@ -17,28 +19,36 @@ class Aspect:
     def operands(self) -> dict[Operand, Matrix]:
         return operands_in(self)
 
-    def fitted(self, a: Matrix, b: Matrix) -> tuple[Self, Matrix]:
-        """With its operands for the product of this A and B, and what that B becomes."""
-        return self, b
+    def fitted(self, operands: Operands) -> tuple[Self, Operands]:
+        """For a product with these operands: itself with its own, and those that it changes."""
+        return self, {}
 
-    def drawn(self, operands: Mapping[Operand, Matrix], random: Any, for_timing: bool) -> Given:
+    def drawn(self, operands: Operands, random: Any, for_timing: bool) -> Given:
         """Values for the operands that hold integers, from a NumPy generator. They are as a model
         would have them `for_timing`, and otherwise awkward."""
         return {}
 
 
 class Group(NamedTuple):
+    """One of a call's products."""
+
     rows: range  # of A and of D
-    first_weight_row: int  # of the N rows of B that multiply them
+    depth: range  # its stretch of K
+    index: tuple[int, ...] = ()  # in the batch of each operand that has one
 
 
 @dataclass(frozen=True)
 class Grouping(Aspect):
     """How one call holds several products. By default it holds one."""
 
-    def groups(self, given: Given) -> list[Group]:
+    @property
+    def products(self) -> int:
+        """How many times M x N x K multiplications it takes."""
+        return 1
+
+    def groups(self, m: int, k: int, given: Given) -> list[Group]:
         """A row of D that is in none of them is zero."""
-        return [Group(range(len(given[A])), 0)]
+        return [Group(range(m), range(k))]
 
 
 @dataclass(frozen=True)

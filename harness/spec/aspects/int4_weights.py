@@ -1,16 +1,15 @@
 """4-bit weights, packed in the order that wgmma's registers want them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from harness.spec.arithmetic import ceil_div
-from harness.spec.aspects.aspect import Quantisation
+from harness.spec.aspects.aspect import Operands, Quantisation
 from harness.spec.dtypes import BF16, FP16, INT4X8
 from harness.spec.epilogue.operation import Given, Values
 from harness.spec.errors import InputError
 from harness.spec.matrix import Matrix
-from harness.spec.operands import SCALE_B, A, B, Operand
+from harness.spec.operands import SCALE_B, A, B
 
 GROUP, ZERO = 128, 8
 _CODES_A_WORD = 8
@@ -25,14 +24,15 @@ class Int4Weights(Quantisation):
     def __str__(self) -> str:
         return "with int4 weights"
 
-    def fitted(self, a: Matrix, b: Matrix) -> tuple[Self, Matrix]:
+    def fitted(self, operands: Operands) -> tuple[Self, Operands]:
+        a, b = operands[A], operands[B]
         if a.dtype not in (FP16, BF16):
             raise InputError(f"int4 weights do not multiply {a.dtype}: use fp16 or bf16")
         groups = ceil_div(b.cols, GROUP)
         words = Matrix.dense(b.rows, groups * GROUP // _CODES_A_WORD, INT4X8)
-        return replace(self, scale_b=Matrix.dense(b.rows, groups, a.dtype)), words
+        return replace(self, scale_b=Matrix.dense(b.rows, groups, a.dtype)), {B: words}
 
-    def drawn(self, operands: Mapping[Operand, Matrix], random: Any, for_timing: bool) -> Given:
+    def drawn(self, operands: Operands, random: Any, for_timing: bool) -> Given:
         return {B: random.integers(2**32, size=(operands[B].rows, operands[B].cols))}
 
     def dequantised(self, given: Given) -> tuple[Values, Values]:

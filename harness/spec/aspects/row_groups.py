@@ -1,51 +1,30 @@
 """Groups of A's rows, each with a weight of its own: the experts of a mixture."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from harness.spec.aspects.aspect import Group, Grouping
+from harness.spec.aspects.aspect import Group, Operands
+from harness.spec.aspects.ragged import Ragged
 from harness.spec.dtypes import INT32
 from harness.spec.epilogue.operation import Given
-from harness.spec.errors import InputError
 from harness.spec.matrix import Matrix
-from harness.spec.operands import OFFSETS, A, B, Operand
+from harness.spec.operands import BIAS, OFFSETS, UP, B, D, Operand
 
 
 @dataclass(frozen=True)
-class RowGroups(Grouping):
-    """B is `count` weights of N rows each, one after another. OFFSETS holds each group's end."""
+class RowGroups(Ragged):
+    """B is a batch of `count` weights, and a bias may be a batch too."""
 
-    count: int
-    offsets: Matrix | None = None
+    sources: Matrix | None = None  # for each row of D, the row of A that it is computed from
+    zeroes_the_rest: bool = True  # or else it leaves the rows after the last group unwritten
 
-    def __post_init__(self) -> None:
-        if self.count < 1:
-            raise InputError(f"RowGroups({self.count}) has no group: give it 1 or more")
+    def fitted(self, operands: Operands) -> tuple[Self, Operands]:
+        own = (B, UP, BIAS, Operand.UP_BIAS)
+        stacks = {o: matrix.stacked(self.count) for o, matrix in operands.items() if o in own}
+        return replace(self, offsets=Matrix.dense(1, self.count, INT32)), stacks
 
-    def __str__(self) -> str:
-        return f"in {self.count} group{'s' * (self.count > 1)}"
+    def drawn(self, operands: Operands, random: Any, for_timing: bool) -> Given:
+        return {OFFSETS: self.drawn_ends(operands[D].rows, random, for_timing)}
 
-    def fitted(self, a: Matrix, b: Matrix) -> tuple[Self, Matrix]:
-        weights = Matrix.dense(self.count * b.rows, b.cols, b.dtype)
-        return replace(self, offsets=Matrix.dense(1, self.count, INT32)), weights
-
-    def drawn(self, operands: Mapping[Operand, Matrix], random: Any, for_timing: bool) -> Given:
-        """To check, one group is empty, one has most of the rows, and the last few are in none."""
-        shares = [1.0] * self.count + [0.0]
-        if not for_timing:
-            shares, order = list(random.random(self.count + 1)), random.permutation(self.count)
-            shares[order[0]] = 0
-            shares[order[-1]] = 2 * sum(shares)
-        total = sum(shares)
-        sizes = random.multinomial(operands[A].rows, [share / total for share in shares])
-        return {OFFSETS: sizes[None, :-1].cumsum(axis=1)}
-
-    def groups(self, given: Given) -> list[Group]:
-        """An offset that falls gives an empty group, and one beyond M counts as M."""
-        m, n, start, groups = len(given[A]), len(given[B]) // self.count, 0, []
-        for index, offset in enumerate(given[OFFSETS][0].tolist()):
-            end = min(max(offset, start), m)
-            groups.append(Group(range(start, end), index * n))
-            start = end
-        return groups
+    def groups(self, m: int, k: int, given: Given) -> list[Group]:
+        return [Group(rows, range(k), (i,)) for i, rows in enumerate(self.stretches(m, given))]

@@ -8,8 +8,11 @@ from typing import Any
 from harness.spec.epilogue.activate import Activate
 from harness.spec.epilogue.add_bias import AddBias
 from harness.spec.epilogue.add_residual import AddResidual
+from harness.spec.epilogue.add_up_bias import AddUpBias
+from harness.spec.epilogue.clamped_swish import ClampedSwish
 from harness.spec.epilogue.gate import Gate
 from harness.spec.epilogue.operation import EpilogueOperation
+from harness.spec.epilogue.save_preactivation import SavePreactivation
 from harness.spec.epilogue.scale import Scale
 from harness.spec.epilogue.scale_output import ScaleOutput
 
@@ -18,6 +21,9 @@ OPERATIONS: tuple[type[EpilogueOperation], ...] = (
     Scale,
     AddResidual,
     AddBias,
+    AddUpBias,
+    SavePreactivation,
+    ClampedSwish,
     Activate,
     Gate,
     ScaleOutput,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness.spec.epilogue.operation import EpilogueOperation, Given, Values, line_argument
+from harness.spec.epilogue.operation import EpilogueOperation, Given, Values, line_argument, rank_of
 from harness.spec.matrix import Matrix
 from harness.spec.operands import BIAS
 
@@ -17,7 +17,7 @@ class AddBias(EpilogueOperation):
 
     @property
     def cuda_type(self) -> str:
-        return f"AddBias<{self.operands[BIAS].dtype}>"
+        return f"AddBias<{self.operands[BIAS].dtype},{rank_of(self.bias)}>"
 
     @property
     def arguments(self) -> dict[str, object]:

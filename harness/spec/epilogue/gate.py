@@ -10,6 +10,11 @@ from harness.spec.operands import UP
 @dataclass(frozen=True)
 class Gate(EpilogueOperation):
     up: Matrix | None = None
+    interleaved: bool = False  # in place of `up`: B has 2N rows, of which the odd ones are those
+
+    @property
+    def applies(self) -> bool:
+        return self.interleaved or self.up is not None
 
     @property
     def is_costly(self) -> bool:

@@ -50,6 +50,10 @@ class EpilogueOperation(ABC):
         `given` has each operand's values, and for `UP` its product with A.
         """
 
+    def up_reference(self, up: Values, given: Given) -> Values:
+        """What it makes of a gated product's second sum, which later operations get as `UP`."""
+        return up
+
 
 def operands_in(owner: object) -> dict[Operand, Matrix]:
     """Its fields that hold a matrix, each as the operand of that name."""
@@ -58,5 +62,14 @@ def operands_in(owner: object) -> dict[Operand, Matrix]:
 
 def line_argument(operand: Operand, line: Matrix | None) -> dict[str, object]:
     """A `gemm::Line`."""
-    stride = line.col_stride if line and line.size > 1 else 0
-    return {"data": operand if line else None, "stride": stride}
+    stride = line.col_stride if line and line.cols > 1 else 0
+    return {"data": operand if line else None, "stride": stride, "batch": batch_strides(line)}
+
+
+def batch_strides(matrix: Matrix | None) -> dict[str, int]:
+    """A `gemm::BatchStrides`."""
+    return {str(index): axis.stride for index, axis in enumerate(matrix.batch if matrix else ())}
+
+
+def rank_of(matrix: Matrix | None) -> int:
+    return len(matrix.batch) if matrix else 0

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness.spec.epilogue.operation import EpilogueOperation, Given, Values, line_argument
+from harness.spec.epilogue.operation import EpilogueOperation, Given, Values, line_argument, rank_of
 from harness.spec.formats import Granularity
 from harness.spec.launch import ALPHA, Factor
 from harness.spec.matrix import Matrix
@@ -25,7 +25,7 @@ class Scale(EpilogueOperation):
 
     @property
     def cuda_type(self) -> str:
-        return f"Scale<{'true' if self.vectors[1] else 'false'}>"
+        return f"Scale<{int(self.vectors[1])},{rank_of(self.scale_a)},{rank_of(self.scale_b)}>"
 
     @property
     def arguments(self) -> dict[str, object]:

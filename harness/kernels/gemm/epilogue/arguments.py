@@ -2,6 +2,7 @@
 
 from harness.spec import D, Problem, Workspace
 from harness.spec.dtypes import DType
+from harness.spec.epilogue.operation import batch_strides
 from harness.spec.matrix import Matrix
 
 
@@ -12,7 +13,8 @@ def epilogue_defines(problem: Problem) -> dict[str, str]:
 def epilogue_arguments(problem: Problem) -> dict[str, object]:
     """The members of `Epilogue`: the output, and those of each operation."""
     strides = {"row_stride": problem.d.row_stride, "col_stride": problem.d.col_stride}
-    arguments: dict[str, object] = {"d": {"data": D, **strides, "m": problem.m, "n": problem.n}}
+    sizes = {"m": problem.m, "n": problem.n, "batch": batch_strides(problem.d)}
+    arguments: dict[str, object] = {"d": {"data": D, **strides, **sizes}}
     for operation in problem.operations:
         arguments |= operation.arguments
     return arguments

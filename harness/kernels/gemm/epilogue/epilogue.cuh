@@ -21,6 +21,13 @@ struct Epilogue<Output_, List<Operations...>> {
   static constexpr bool READS_ELEMENTS[] = {reads_elements<Operations>..., false};
   static constexpr bool GATES[] = {gates<Operations>..., false};
   static constexpr bool LOADS_ELEMENTS = (reads_elements<Operations> || ...);
+  static constexpr bool CHANGES_UP[] = {changes_up<Operations>..., false};
+  static constexpr bool SAVES = (saves<Operations> || ...);
+  static constexpr int SAVER = [] {  // the operation that does, or COUNT
+    int before = 0;
+    static_cast<void>(((saves<Operations> || (++before, false)) || ...));
+    return before;
+  }();
   using Inputs = float[COUNT + 1];  // one for each operation
 
   Output d;
@@ -29,6 +36,14 @@ struct Epilogue<Output_, List<Operations...>> {
   static constexpr void describe(const parameters::Cursor& at) {
     at.enter<Output>("d", OFFSET_OF(Epilogue, d));
     at.enter<List<Operations...>>("", OFFSET_OF(Epilogue, operations));
+  }
+
+  // For one product of a batch or group, whose rows of D stop before `end_row`.
+  __forceinline__ Epilogue of_product(const auto& index, int end_row) const {
+    Epilogue own = *this;
+    own.d.data += d.batch.offset(index), own.d.m = end_row;
+    own.operations.move_to(index);
+    return own;
   }
 
   // Of operation I, or 1 if it has none.
@@ -50,21 +65,33 @@ struct Epilogue<Output_, List<Operations...>> {
   // The output at (row, col), not yet rounded. `inputs` has those that come from rows and columns.
   __forceinline__ float apply(float x, float up, Inputs& inputs, int row, int col) const {
     load_elements(inputs, row, col);
-    return apply_from(x, up, inputs);
+    apply_range<0, COUNT>(x, up, inputs);
+    return x;
   }
+
+  // Turns the two sums into what is saved of them, and gives the output for one of those.
+  __forceinline__ void apply_until_saved(float& x, float& up, const Inputs& inputs) const {
+    apply_range<0, SAVER>(x, up, inputs);
+  }
+  __forceinline__ Output saved(int weight) const { return get<SAVER>(operations).saved(d, weight); }
 
   // For sums that were added up in memory: finishes and writes four neighbours of a row.
   __forceinline__ void finish_four(int row, int col, float4 sum, float4 up) const {
     float values[4] = {sum.x, sum.y, sum.z, sum.w};
     const float ups[4] = {up.x, up.y, up.z, up.w};
+    [[maybe_unused]] float to_save[2][4];
     Inputs of_row;
     load_row(of_row, row);
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       Inputs inputs;
       load_column(inputs, of_row, col + j);
+      if constexpr (SAVES)
+        apply_until_saved(to_save[0][j] = values[j], to_save[1][j] = ups[j], inputs);
       values[j] = apply(values[j], ups[j], inputs, row, col + j);
     }
+    if constexpr (SAVES)
+      for (int w = 0; w < WEIGHTS; ++w) saved(w).template write<4>(row, col, to_save[w]);
     d.template write<4>(row, col, values);
   }
 
@@ -93,14 +120,13 @@ struct Epilogue<Output_, List<Operations...>> {
     if constexpr (I < COUNT) load_elements<I + 1>(inputs, row, col);
   }
 
-  template <int I = 0>
-  __forceinline__ float apply_from(float x, float up, const Inputs& inputs) const {
-    if constexpr (I == COUNT) {
-      return x;
-    } else {
+  template <int I, int END>
+  __forceinline__ void apply_range(float& x, float& up, const Inputs& inputs) const {
+    if constexpr (I < END) {
       constexpr bool TAKES_UP = GATES[I];
       x = get<I>(operations).template apply<Output>(x, TAKES_UP ? up : inputs[I]);
-      return apply_from<I + 1>(x, up, inputs);
+      if constexpr (CHANGES_UP[I]) up = get<I>(operations).apply_to_up(up, inputs[I]);
+      apply_range<I + 1, END>(x, up, inputs);
     }
   }
 };

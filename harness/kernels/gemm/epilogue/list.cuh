@@ -5,7 +5,9 @@
 namespace gemm {
 
 template <class... Operations>
-struct List {};
+struct List {
+  __forceinline__ void move_to(const auto&) {}
+};
 
 template <class First, class... Rest>
 struct List<First, Rest...> {
@@ -16,6 +18,11 @@ struct List<First, Rest...> {
   static constexpr void describe(const parameters::Cursor& at) {
     at.enter<First>("", OFFSET_OF(List, first));
     at.enter<List<Rest...>>("", OFFSET_OF(List, rest));
+  }
+
+  __forceinline__ void move_to(const auto& index) {
+    if constexpr (requires { first.move_to(index); }) first.move_to(index);
+    rest.move_to(index);
   }
 };
 

@@ -9,7 +9,14 @@
 //                                       with both, the input is their product
 //   element_value(row, col)             loaded when it is needed, and only inside D
 //   GATES                               the input is a second product, A times `up`
+//
+// And it may have:
+//
+//   apply_to_up(up, input)       what it makes of that second product
+//   move_to(index)               which points it at one matrix of a batch
+//   SAVES, saved(d, weight)      an output for the sums as they are when they reach it
 #pragma once
+#include "kernels/gemm/batch.cuh"
 #include "parameters.cuh"
 #include "ptx/convert.cuh"
 
@@ -32,14 +39,24 @@ template <class Operation>
 constexpr bool reads_elements = requires(Operation op) { op.element_value(0, 0); };
 template <class Operation>
 constexpr bool gates = requires { Operation::GATES; };
+template <class Operation>
+constexpr bool changes_up = requires(Operation op) { op.apply_to_up(0.f, 0.f); };
+template <class Operation>
+constexpr bool saves = requires { Operation::SAVES; };
 
-// A vector in global memory.
-template <class T>
+// The quick forms' error is known only on Hopper, where a 16-bit result cannot show it.
+template <class Output>
+constexpr bool has_quick_activations = Output::BITS == 16 && __CUDA_ARCH__ == 900;
+
+// A vector in global memory, or a batch of them.
+template <class T, int RANK = 0>
 struct Line {
   const T* data;
   int64_t stride;  // 0 for a single value
-  NAMED_MEMBERS(Line, data, stride)
+  [[no_unique_address]] BatchStrides<RANK> batch;
+  NAMED_MEMBERS(Line, data, stride, batch)
 
+  __forceinline__ void move_to(const auto& index) { data += batch.offset(index); }
   __forceinline__ float at(int index) const { return ptx::to_float(data[index * stride]); }
 };
 

@@ -1,5 +1,6 @@
 // D: its type, how it may be written, and where it is.
 #pragma once
+#include "kernels/gemm/batch.cuh"
 #include "kernels/gemm/format.cuh"
 #include "memory/vector.cuh"
 #include "parameters.cuh"
@@ -12,17 +13,18 @@ enum class Access {
   strided,
 };
 
-template <class Element_, Access ACCESS_>
+template <class Element_, Access ACCESS_, int RANK_ = 0>
 struct Output {
   using Element = Element_;
   static constexpr Access ACCESS = ACCESS_;
-  static constexpr int BITS = Format<Element>::BITS;
+  static constexpr int BITS = Format<Element>::BITS, RANK = RANK_;
 
   Element* data;
   int64_t row_stride, col_stride;
   int m;
   int n;
-  NAMED_MEMBERS(Output, data, row_stride, col_stride, m, n)
+  [[no_unique_address]] BatchStrides<RANK> batch;
+  NAMED_MEMBERS(Output, data, row_stride, col_stride, m, n, batch)
 
   // Rounds and writes COUNT neighbours of a row, the first at a multiple of COUNT, clipped to D.
   template <int COUNT>

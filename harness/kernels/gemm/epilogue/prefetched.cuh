@@ -12,8 +12,8 @@ template <class Tile, class Epilogue>
 class Prefetched {
   static constexpr int COUNT = Epilogue::COUNT;
   static constexpr bool SWAPPED = Tile::SWAPPED;
-  static constexpr int ROWS = SWAPPED ? Tile::M : 16 * Tile::WGMMAS;
-  static constexpr int COLS = SWAPPED ? 16 * Tile::WGMMAS : Tile::N;
+  static constexpr int ROWS = SWAPPED ? Tile::M : 16 * Tile::STRIPS;
+  static constexpr int COLS = SWAPPED ? 16 * Tile::STRIPS : Tile::N;
 
   // How many operations, from `first` on, read such values.
   static constexpr int readers(const bool (&reads)[COUNT + 1], int first = 0) {

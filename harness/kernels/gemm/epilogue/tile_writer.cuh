@@ -5,20 +5,23 @@
 // epilogue they are held finished and packed. With a costly one they are held raw, as fp32 in more
 // registers, so that the epilogue is hidden as well.
 #pragma once
+#include "kernels/gemm/epilogue/interleaved.cuh"
 #include "kernels/gemm/epilogue/prefetched.cuh"
 #include "kernels/gemm/epilogue/store/subtile.cuh"
+#include "kernels/gemm/epilogue/store/target.cuh"
 #include "static_for.cuh"
 
 namespace gemm {
 
 // REGISTERS is all that a consumer thread has, or 0 to hold nothing back.
-template <class Mainloop, class Epilogue, class Store, int REGISTERS>
+template <class Mainloop, class Epilogue, class Store, int REGISTERS, class Target = WholeMatrix>
 class TileWriter {
   using Tile = typename Mainloop::Tile;
   using Accumulators = typename Tile::Accumulators;
+  using Output = typename Epilogue::Output;
   static constexpr bool SWAPPED = Tile::SWAPPED;
-  static constexpr int WEIGHTS = Tile::WEIGHTS, WIDTH = Tile::BLOCK_N / WEIGHTS;
-  static constexpr int ACROSS = ceil_div(WIDTH, SUBTILE_COLS), SUBTILES = Tile::WGMMAS * ACROSS;
+  static constexpr int WEIGHTS = Tile::WEIGHTS, WIDTH = SWAPPED ? Tile::M : Tile::N;
+  static constexpr int ACROSS = ceil_div(WIDTH, SUBTILE_COLS), SUBTILES = Tile::STRIPS * ACROSS;
   static_assert(WEIGHTS == Epilogue::WEIGHTS,
                 "the tile must have the weights that the epilogue gates");
 
@@ -34,7 +37,8 @@ class TileWriter {
   };
   using Packed = typename Store::Packed;
   static constexpr int SUBTILE_REGISTERS = (HOLDS_RAW ? sizeof(Raw) : sizeof(Packed)) / 4;
-  static constexpr int HELD = smaller(SUBTILES, larger(0, SPARE_REGISTERS) / SUBTILE_REGISTERS);
+  static constexpr int HELD =
+      Epilogue::SAVES ? 0 : smaller(SUBTILES, larger(0, SPARE_REGISTERS) / SUBTILE_REGISTERS);
   static constexpr int FIRST_HELD = SUBTILES - HELD, SLICES_PER_SUBTILE = HOLDS_RAW ? 4 : 1;
 
  public:
@@ -43,15 +47,15 @@ class TileWriter {
   // buffer sooner, which counts when nothing else does. So only held subtiles go by TMA.
   static constexpr bool TAKES_MAP = Store::CAN_USE_TMA && REGISTERS > 0;
 
-  __forceinline__ TileWriter(const Epilogue& epilogue, const TensorMap* map,
+  __forceinline__ TileWriter(const Epilogue& epilogue, Target target,
                              typename Store::Buffer& buffer, Prefetched<Tile, Epilogue>& prefetched,
                              int warp)
-      : epilogue(epilogue), map(map), buffer(buffer), prefetched(prefetched), warp(warp) {}
+      : epilogue(epilogue), target(target), buffer(buffer), prefetched(prefetched), warp(warp) {}
 
   // Call when the last tile's slices are done, and before this one is written.
   __forceinline__ void begin(Coord corner) {
     first = corner;
-    first = output_at<SWAPPED>(first, Tile::warp_row(warp, 0), 0);
+    first = output_at<SWAPPED>(first, Tile::strip_row(warp), 0);
     prefetched.fetch(epilogue, first);
   }
 
@@ -70,6 +74,12 @@ class TileWriter {
     holding = wanted;
   }
 
+  // In place of a tile, for a warp that has no rows in it.
+  __forceinline__ void flush() {
+    static_for<SLICES>([&](auto slice) { write_slice<slice>(); });
+    holding = false;
+  }
+
   template <int SLICE>
   __forceinline__ void write_slice() {
     constexpr int H = SLICE / SLICES_PER_SUBTILE, S = FIRST_HELD + H;
@@ -77,9 +87,10 @@ class TileWriter {
     if (!holding) return;
     if constexpr (HOLDS_RAW) {
       finish<S, SLICE % SLICES_PER_SUBTILE * COLS, COLS>(held_raw[H]);
-      if constexpr ((SLICE + 1) % SLICES_PER_SUBTILE == 0) store<S, true>(held_raw[H]);
+      if constexpr ((SLICE + 1) % SLICES_PER_SUBTILE == 0)
+        store<S, true>(held_raw[H].of[0], epilogue.d);
     } else {
-      store<S, true>(held_packed[H]);
+      store<S, true>(held_packed[H], epilogue.d);
     }
   }
 
@@ -102,9 +113,14 @@ class TileWriter {
     Raw raw;
 #pragma unroll
     for (int w = 0; w < WEIGHTS; ++w) {
+      if constexpr (Tile::INTERLEAVED && !SWAPPED) {
+        separate<cols_of(S)>(&accumulators[S / ACROSS][col_of(S)], w, raw.of[w]);
+      } else {
 #pragma unroll
-      for (int j = 0; j < cols_of(S) / 2; ++j)
-        raw.of[w][j] = accumulators[S / ACROSS][(w * WIDTH + col_of(S)) / 2 + j];
+        for (int j = 0; j < cols_of(S) / 2; ++j)
+          raw.of[w][j] =
+              accumulators[S / ACROSS + SWAPPED * w][(!SWAPPED * w * WIDTH + col_of(S)) / 2 + j];
+      }
     }
     return raw;
   }
@@ -112,8 +128,18 @@ class TileWriter {
   template <int S>
   __forceinline__ void write_now(const Accumulators& accumulators) {
     Raw raw = sums_of<S>(accumulators);
+    if constexpr (Epilogue::SAVES) save<S>(raw);
     finish<S, 0, SUBTILE_COLS>(raw);
-    store<S, false>(raw);
+    store<S, false>(raw.of[0], epilogue.d);
+  }
+
+  template <int S>
+  __forceinline__ void save(Raw raw) {
+    for_each_sum<S, 0, SUBTILE_COLS>([&](int j, Coord, auto& inputs) {
+      epilogue.apply_until_saved(raw.of[0][j], raw.of[WEIGHTS - 1][j], inputs);
+    });
+#pragma unroll
+    for (int w = 0; w < WEIGHTS; ++w) store<S, false>(raw.of[w], epilogue.saved(w));
   }
 
   template <int S>
@@ -130,6 +156,13 @@ class TileWriter {
   // Applies the epilogue, in place, to COLS of the subtile's columns.
   template <int S, int FIRST, int COLS>
   __forceinline__ void finish(Raw& raw) {
+    for_each_sum<S, FIRST, COLS>([&](int j, Coord at, auto& inputs) {
+      raw.of[0][j] = epilogue.apply(raw.of[0][j], raw.of[WEIGHTS - 1][j], inputs, at.row, at.col);
+    });
+  }
+
+  template <int S, int FIRST, int COLS>
+  __forceinline__ void for_each_sum(auto visit) {
     const int lane = ptx::lane();
 #pragma unroll
     for (int j = FIRST / 2; j < smaller(FIRST + COLS, cols_of(S)) / 2; ++j) {
@@ -138,34 +171,33 @@ class TileWriter {
       const Coord at = output_at<SWAPPED>(first, row_of(S) + r, c);
       typename Epilogue::Inputs inputs;
       prefetched.read(SWAPPED ? c : own_row, SWAPPED ? own_row : c, inputs);
-      raw.of[0][j] = epilogue.apply(raw.of[0][j], raw.of[WEIGHTS - 1][j], inputs, at.row, at.col);
+      visit(j, at, inputs);
     }
   }
 
   template <int S, bool WAS_HELD>
-  __forceinline__ void store(const Raw& finished) {
+  __forceinline__ void store(const float* finished, const Output& d) {
     if constexpr (Store::PACKS) {
       Packed packed;
-      packed.template pack<cols_of(S)>(finished.of[0]);
-      store<S, WAS_HELD>(packed);
+      packed.template pack<cols_of(S)>(finished);
+      store<S, WAS_HELD>(packed, d);
     } else {
-      Store::template store<row_of(S), col_of(S), cols_of(S)>(finished.of[0], buffer, epilogue.d,
-                                                              first);
+      Store::template store<row_of(S), col_of(S), cols_of(S)>(finished, buffer, d, first);
     }
   }
 
   template <int S, bool WAS_HELD>
-  __forceinline__ void store(const Packed& packed) {
+  __forceinline__ void store(const Packed& packed, const Output& d) {
     const Coord corner = output_at<SWAPPED>(first, row_of(S), col_of(S));
     drain();
-    if constexpr (TAKES_MAP && WAS_HELD && cols_of(S) == SUBTILE_COLS)
-      Store::store_by_tma(packed, buffer, *map, corner);
-    else
-      Store::template store<cols_of(S)>(packed, buffer, epilogue.d, corner);
+    if constexpr (TAKES_MAP && WAS_HELD && cols_of(S) == SUBTILE_COLS) {
+      if (target.clips(corner)) return Store::store_by_tma(packed, buffer, target, corner);
+    }
+    Store::template store<cols_of(S)>(packed, buffer, d, corner);
   }
 
   const Epilogue& epilogue;
-  const TensorMap* map;
+  Target target;
   typename Store::Buffer& buffer;
   Prefetched<Tile, Epilogue>& prefetched;
   int warp;

@@ -1,31 +1,18 @@
-// One step of K of one operand in shared memory, in either layout, and the TMA loads that fill it.
+// How TMA fills a tile from an operand that is one whole matrix.
 #pragma once
-#include "ptx/tma.cuh"
-#include "ptx/wgmma.cuh"
+#include "kernels/gemm/mainloop/swizzled_tile.cuh"
 
 namespace gemm {
 
-// The `edge` map's box has just the rows that are left over after the last whole box.
-struct OperandMaps {
-  const TensorMap &whole, &edge;
-};
-
-// ROWS by BLOCK_K elements, in lines of 128 bytes, which is the width of the swizzle. Each of
-// MULTICAST blocks loads a share of the lines, for all of them.
-//
-// With K contiguous, a line is a row. In an MN-major operand, a line is 64 rows at one k, and the
-// tile is a run of BLOCK_K lines for every 64 rows.
+// Each of MULTICAST blocks loads a share of the lines, for all of them.
 template <class Operand, int ROWS, int MULTICAST, bool IN_CLUSTER>
-struct alignas(1024) OperandTile {
-  static constexpr bool MN_MAJOR = Operand::MN_MAJOR;
-  static constexpr int BLOCK_K = 128 * 8 / Operand::BITS;
-  static constexpr int RUNS = MN_MAJOR ? ceil_div(ROWS, 64) : 1;
-  static constexpr int LINES = MN_MAJOR ? BLOCK_K : ROWS, SHARE = LINES / MULTICAST;
+struct OperandTile : SwizzledTile<Operand, ROWS> {
+  using Base = SwizzledTile<Operand, ROWS>;
+  using Base::BLOCK_K, Base::LINES, Base::lines, Base::MN_MAJOR, Base::RUNS;
+  static constexpr int SHARE = LINES / MULTICAST;
   static constexpr int BOX_ROWS = MN_MAJOR ? 64 : SHARE, BOX_K = MN_MAJOR ? SHARE : BLOCK_K;
-  static constexpr int BYTES_PER_WGMMA = MN_MAJOR ? 16 * 128 : 32;  // how far one moves along K
   static_assert(LINES % (8 * MULTICAST) == 0,
                 "a block's share is whole swizzle patterns of 8 lines");
-  uint8_t lines[RUNS][LINES][128];
 
   // TMA fills a line beyond the matrix's edge several times slower than it loads one. So those are
   // not asked for at all: whatever the tile holds there only reaches sums that nobody stores.
@@ -34,7 +21,8 @@ struct alignas(1024) OperandTile {
     int row, runs;  // of this block's share
     int bytes;      // that land in the tile, from all the blocks
 
-    __forceinline__ Source(const OperandMaps& maps, int first_row, int matrix_rows) {
+    __forceinline__ Source(const OperandMaps& maps, const typename Base::Array&, int first_row,
+                           int matrix_rows, const auto&) {
       const int inside = larger(0, smaller(ROWS, matrix_rows - first_row));
       const int skipped = MN_MAJOR ? 0 : share_start();
       map = MN_MAJOR || inside - skipped >= SHARE ? &maps.whole : &maps.edge;
@@ -74,12 +62,6 @@ struct alignas(1024) OperandTile {
       else
         ptx::tma_load(lines[run], *source.map, x, y, landed);
     });
-  }
-
-  // In both layouts, row 64i starts 64i lines in.
-  __forceinline__ ptx::OperandDescriptor descriptor(int row = 0) const {
-    return ptx::OperandDescriptor::swizzled(&lines[0][0][0] + row * 128,
-                                            MN_MAJOR ? BLOCK_K * 128 : 16);
   }
 };
 

@@ -13,6 +13,9 @@ namespace gemm {
       const __grid_constant__ TensorMap b, const __grid_constant__ TensorMap b_edge, \
       const __grid_constant__ TensorMap up, const __grid_constant__ TensorMap up_edge
 
+// In place of an `Assignment`, where a call has one product.
+struct OnlyProduct {};
+
 template <class Tile_, class A, class B>
 struct Operands {
   using Tile = Tile_;
@@ -20,21 +23,34 @@ struct Operands {
   using TileA = OperandTile<A, Tile::M, Cluster::N, (Cluster::BLOCKS > 1)>;
   using TileB = OperandTile<B, Tile::N, Cluster::M, (Cluster::BLOCKS > 1)>;
   static constexpr bool SWAPPED = Tile::SWAPPED, GATED = Tile::WEIGHTS == 2;
+  static constexpr bool INTERLEAVED = Tile::INTERLEAVED;
   static constexpr int BLOCK_K = TileA::BLOCK_K;
   // With more boxes to keep track of, the producer spills unless it gets more than the fewest
   // registers.
   static constexpr bool BUSY_PRODUCER = GATED || (A::MN_MAJOR && (SWAPPED || Tile::BLOCK_M > 128));
   static_assert(TileB::BLOCK_K == BLOCK_K, "wgmma takes operands of one width");
-  static_assert(!GATED || !B::MN_MAJOR, "the gate and the up weights must have K contiguous");
+  static_assert(!GATED || !B::MN_MAJOR || Tile::N % 64 == 0,
+                "the up weights must follow the gate's with no gap");
+  static_assert(!GATED || !SWAPPED, "a gated tile of plain weights is not swapped");
 
+  // Threads that load with cp.async. wgmma may read what they wrote only after a proxy fence.
+  static constexpr int COPY_THREADS = TileA::COPY_THREADS + TileB::COPY_THREADS;
+  static constexpr bool GATHERS = COPY_THREADS > 0;
+
+  struct Arrays {
+    typename TileA::Array a;
+    typename TileB::Array b;
+    NAMED_MEMBERS(Arrays, a, b)
+  };
   struct Params {
     OperandMaps a, b, up;
+    const Arrays& arrays;
   };
 
   // It asks for no tile, so the maps are on their way while the first one is worked out.
   __forceinline__ static void prefetch_maps(const Params& params, int m, int n) {
     TileB::prefetch_maps(params.b, n);
-    if (GATED) TileB::prefetch_maps(params.up, n);
+    if (GATED && !INTERLEAVED) TileB::prefetch_maps(params.up, n);
     TileA::prefetch_maps(params.a, m);
   }
 
@@ -43,10 +59,17 @@ struct Operands {
     typename TileA::Source a;
     typename TileB::Source b, up;
 
-    __forceinline__ Sources(const Params& params, Coord corner, int m, int n)
-        : a(params.a, corner.row, m), b(params.b, corner.col, n), up(params.up, corner.col, n) {}
+    template <class Product = OnlyProduct>
+    __forceinline__ Sources(const Params& params, Coord corner, int m, int n,
+                            const Product& product = {})
+        : a(params.a, params.arrays.a, corner.row, m, product),
+          b(params.b, params.arrays.b, corner.col << INTERLEAVED, n << INTERLEAVED, product),
+          up(INTERLEAVED ? params.b : params.up, params.arrays.b,
+             INTERLEAVED ? 2 * corner.col + Tile::N : corner.col, n << INTERLEAVED, product) {}
 
-    __forceinline__ int bytes() const { return a.bytes + Tile::WEIGHTS * b.bytes; }
+    __forceinline__ int bytes() const {
+      return a.bytes + (INTERLEAVED ? b.bytes + up.bytes : Tile::WEIGHTS * b.bytes);
+    }
 
     __forceinline__ void prefetch_maps() const {
       if (a.runs) ptx::prefetch_tensormap(*a.map);
@@ -69,7 +92,8 @@ struct Operands {
 
     // Starts sums += (64 rows of the left operand, from `row`) times the right one. If `first`, the
     // sums start from zero.
-    __forceinline__ void multiply(float (&sums)[Tile::BLOCK_N / 2], int row, bool first) const {
+    template <int SUMS>
+    __forceinline__ void multiply(float (&sums)[SUMS], int row, bool first) const {
       using OfA = typename A::Element;
       using OfB = typename B::Element;
 #pragma unroll
@@ -99,6 +123,22 @@ struct Operands {
     // For a consumer whose rows of the left operand start at `row`.
     __forceinline__ SlotView view(int row) const {
       return {a.descriptor(SWAPPED ? 0 : row), b[0].descriptor(SWAPPED ? row : 0)};
+    }
+  };
+
+  // One copying thread's part of a tile's loads.
+  struct Copier {
+    typename TileA::Copier a;
+    typename TileB::Copier b;
+
+    __forceinline__ Copier(const Params& params, Coord corner, int m, int n, const auto& product,
+                           int thread)
+        : a(params.arrays.a, corner.row, m, product, thread),
+          b(params.arrays.b, corner.col, n, product, thread) {}
+
+    __forceinline__ void copy(Slot& slot, int k) {
+      a.copy(slot.a, k);
+      b.copy(slot.b[0], k);
     }
   };
 };

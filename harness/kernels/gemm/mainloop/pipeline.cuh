@@ -2,8 +2,10 @@
 // mainloop. pipeline.py predicts its size without a compile.
 #pragma once
 #include "gemm/ring.cuh"
+#include "ptx/cp_async.cuh"
 #include "ptx/griddepcontrol.cuh"
 #include "ptx/mbarrier.cuh"
+#include "ptx/tma.cuh"
 #include "ptx/warp.cuh"
 
 namespace gemm {
@@ -23,7 +25,7 @@ __forceinline__ T& pinned_shared() {
 template <class Tile, int SLOTS>
 struct Barriers {
   static_assert(SLOTS >= 2, "the ring does not fit: use a smaller tile");
-  ptx::Mbarrier full[SLOTS];   // TMA has written the slot
+  ptx::Mbarrier full[SLOTS];   // TMA has written the slot, and so has each copying thread
   ptx::Mbarrier empty[SLOTS];  // every consumer warp of the cluster has read it
   ptx::Mbarrier started;       // the launch before has ended, so the producer is loading
 
@@ -31,10 +33,10 @@ struct Barriers {
   //
   // Not a barrier to each lane: mbarrier.init runs on the uniform datapath, so ptxas would make
   // that a loop over the lanes, with a fence in every turn, and the first load waits for it all.
-  __forceinline__ void init(int warp) {
+  __forceinline__ void init(int warp, int copy_threads) {
     if (warp == 0 && ptx::elect_one()) {
 #pragma unroll
-      for (ptx::Mbarrier& barrier : full) barrier.init(1);
+      for (ptx::Mbarrier& barrier : full) barrier.init(1 + copy_threads);
       started.init(1);
       ptx::fence_mbarrier_init();
     } else if (warp == 1 && ptx::elect_one()) {
@@ -79,6 +81,31 @@ struct Producer {
   }
 };
 
+// One of the threads that load what TMA cannot.
+template <class Mainloop, int SLOTS>
+struct CopyingThread {
+  typename Mainloop::Slot* slots;
+  Barriers<typename Mainloop::Tile, SLOTS>& barriers;
+  RingPosition<SLOTS> at;
+
+  __forceinline__ void load(typename Mainloop::Copier copier, int first_step, int end_step,
+                            bool backwards) {
+#pragma unroll 1
+    for (int step = first_step; step < end_step; ++step, at.advance()) {
+      const int k = (backwards ? first_step + end_step - 1 - step : step) * Mainloop::BLOCK_K;
+      barriers.empty[at.slot].wait(at.parity ^ 1);
+      copier.copy(slots[at.slot], k);
+      barriers.full[at.slot].arrive_after_copies();
+    }
+  }
+
+  // A thread must not exit before its copies have landed.
+  __forceinline__ void drain() {
+    ptx::cp_async_commit();
+    ptx::cp_async_wait<0>();
+  }
+};
+
 // One warp's. The mainloop multiplies, and releases each slot once wgmma has read it.
 template <class Mainloop, int SLOTS>
 struct Consumer {
@@ -90,11 +117,13 @@ struct Consumer {
   Barriers<Tile, SLOTS>& barriers;
   RingPosition<SLOTS> at;
   int previous = 0;  // the slot that wgmma may still be reading
+  int rows = 0;      // of A in this tile, for a mainloop that narrows its wgmmas
 
   // Takes one slot. The multiply may still be running when this returns.
   __forceinline__ void step(Accumulators& accumulators, bool first) {
     const auto slot = first_slot.advanced(at.slot * sizeof(Slot));
     barriers.full[at.slot].wait(at.parity);
+    if constexpr (Mainloop::GATHERS) ptx::fence_proxy_async();
     Mainloop::step(accumulators, slot, first, *this);
     if constexpr (!Mainloop::WAITS_IN_EACH_STEP) previous = at.slot;
     at.advance();
@@ -103,6 +132,15 @@ struct Consumer {
   __forceinline__ void steps(Accumulators& accumulators, int count) {
 #pragma unroll 1
     for (; count > 0; --count) step(accumulators, false);
+  }
+
+  // For a consumer with no rows in a tile. Nothing of the tile before may be running.
+  __forceinline__ void pass(int count) {
+#pragma unroll 1
+    for (; count > 0; --count, at.advance()) {
+      barriers.full[at.slot].wait(at.parity);
+      release_current();
+    }
   }
 
   // After a tile's last step, and before the accumulators are read.

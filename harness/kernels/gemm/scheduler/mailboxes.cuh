@@ -1,4 +1,4 @@
-// A stream of numbers, from one thread of a cluster to every warp of it.
+// A stream of messages, from one thread of a cluster to every warp of it.
 //
 // Nobody says that a mailbox has been read. The sender is a producer, with one message for each
 // item of work, and the ring stops it from getting more than SLOTS items ahead of any consumer.
@@ -7,7 +7,7 @@
 
 namespace gemm {
 
-template <int BLOCKS>
+template <int BLOCKS, class Message = int>
 class Mailboxes {
  public:
   static constexpr int COUNT = 16;
@@ -19,7 +19,7 @@ class Mailboxes {
     ptx::fence_mbarrier_init();
   }
 
-  __forceinline__ void send(unsigned message, int value) {
+  __forceinline__ void send(unsigned message, const Message& value) {
     const unsigned box = message % COUNT;
     if constexpr (BLOCKS == 1) {
       values[box] = value;
@@ -27,13 +27,13 @@ class Mailboxes {
     } else {
 #pragma unroll 1
       for (int rank = 0; rank < BLOCKS; ++rank) {
-        posted[box].arrive_expect_tx_in_block(sizeof(int), rank);
+        posted[box].arrive_expect_tx_in_block(sizeof(Message), rank);
         ptx::store_in_block(&values[box], value, posted[box], rank);
       }
     }
   }
 
-  __forceinline__ int receive(unsigned message) {
+  __forceinline__ const Message& receive(unsigned message) {
     posted[message % COUNT].wait(message / COUNT % 2);
     if constexpr (BLOCKS > 1) ptx::fence_acquire_shared();
     return values[message % COUNT];
@@ -41,7 +41,7 @@ class Mailboxes {
 
  private:
   ptx::Mbarrier posted[COUNT];
-  int values[COUNT];
+  Message values[COUNT];
 };
 
 }  // namespace gemm

@@ -9,10 +9,9 @@ template <Activation KIND>
 struct Activate {
   static constexpr bool COSTLY = KIND != Activation::none && KIND != Activation::relu;
 
-  // The quick forms' error is known only on Hopper, where a 16-bit result cannot show it.
   template <class Output>
   __forceinline__ float apply(float x, float) const {
-    return activate < KIND, Output::BITS == 16 && __CUDA_ARCH__ == 900 > (x);
+    return activate<KIND, has_quick_activations<Output>>(x);
   }
 };
 

@@ -4,12 +4,13 @@
 
 namespace gemm::operations {
 
-template <class T>
+template <class T, int RANK>
 struct AddBias {
   static constexpr bool COSTLY = false;
-  Line<T> bias;
+  Line<T, RANK> bias;
   NAMED_MEMBERS(AddBias, bias)
 
+  __forceinline__ void move_to(const auto& index) { bias.move_to(index); }
   __forceinline__ float column_value(Index col) const { return bias.at(col); }
 
   template <class Output>

@@ -4,13 +4,16 @@
 
 namespace gemm::operations {
 
-template <class T>
+template <class T, int RANK>
 struct AddResidual {
   static constexpr bool COSTLY = true;
   const T* c;
   int64_t c_row_stride, c_col_stride;
   float beta;
-  NAMED_MEMBERS(AddResidual, c, c_row_stride, c_col_stride, beta)
+  [[no_unique_address]] BatchStrides<RANK> c_batch;
+  NAMED_MEMBERS(AddResidual, c, c_row_stride, c_col_stride, beta, c_batch)
+
+  __forceinline__ void move_to(const auto& index) { c += c_batch.offset(index); }
 
   __forceinline__ float element_value(int row, int col) const {
     return ptx::to_float(c[row * c_row_stride + col * c_col_stride]);

@@ -5,12 +5,18 @@
 
 namespace gemm::operations {
 
-template <bool PER_COLUMN>
+template <bool PER_COLUMN, int A_RANK, int B_RANK>
 struct Scale {
   static constexpr bool COSTLY = false;
-  Line<float> scale_a, scale_b;
+  Line<float, A_RANK> scale_a;
+  Line<float, B_RANK> scale_b;
   float alpha;
   NAMED_MEMBERS(Scale, scale_a, scale_b, alpha)
+
+  __forceinline__ void move_to(const auto& index) {
+    scale_a.move_to(index);
+    scale_b.move_to(index);
+  }
 
   __forceinline__ float row_value(Index row) const {
     const float of_a = scale_a.data ? scale_a.at(row) : 1;

@@ -24,13 +24,13 @@ struct RowStore : StoreDefaults {
   }
 
   // Lane 0 must wait for it before the buffer is used again.
-  __forceinline__ static void store_by_tma(const Packed& packed, Buffer& buffer,
-                                           const TensorMap& map, Coord at) {
+  __forceinline__ static void store_by_tma(const Packed& packed, Buffer& buffer, const auto& target,
+                                           Coord at) {
     buffer.fill(packed);
     ptx::fence_proxy_async();
     __syncwarp();
     if (ptx::lane() == 0) {
-      ptx::tma_store(map, at.col, at.row, &buffer);
+      target.store(at, &buffer);
       ptx::tma_store_commit();
     }
   }

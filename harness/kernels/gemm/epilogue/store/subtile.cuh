@@ -36,7 +36,7 @@ struct StoreDefaults {
   static constexpr bool PACKS = false;
   struct Packed {};
   static constexpr bool SCATTERS = false;     // works out an address for every element
-  static constexpr bool CAN_USE_TMA = false;  // has store_by_tma(packed, buffer, map, corner)
+  static constexpr bool CAN_USE_TMA = false;  // has store_by_tma(packed, buffer, target, corner)
 };
 
 }  // namespace gemm

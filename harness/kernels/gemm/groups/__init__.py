@@ -1,0 +1,1 @@
+"""How a call of several products is cut into tiles."""

@@ -1,0 +1,1 @@
+"""The GEMM for a batch, and for groups along M or K."""

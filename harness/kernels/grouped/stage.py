@@ -1,0 +1,60 @@
+from harness.kernels.gemm.epilogue.arguments import epilogue_arguments, epilogue_defines
+from harness.kernels.gemm.groups.schedules import Extents, schedule_of
+from harness.spec import UP, A, B, D, DeviceSpec, Kernel, Launch, Problem, TensorMap
+from harness.spec.operands import Operand
+
+NEEDS_HOPPER = True
+
+
+def EXTRA_DEFINES(problem: Problem) -> dict[str, str]:  # noqa: N802 - the stage contract's name
+    schedule = schedule_of(problem)
+
+    def loaded(operand: Operand, most_rows: str) -> str:
+        if operand == schedule.gathered:
+            return f"gemm::Gathered<Stored{operand.name}>"
+        return f"gemm::Boxed<Stored{operand.name},{schedule.place_type(operand)},{most_rows}>"
+
+    return epilogue_defines(problem) | {
+        "SCHEDULER": schedule.cuda_type,
+        "LOADED_A": loaded(A, "A_BOX"),
+        "LOADED_B": loaded(B, "128"),
+        "D_RANK": str(len(problem.d.batch)),
+        "WITH_INTERLEAVED": str(int(problem.interleaved)),
+    }
+
+
+def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
+    schedule, cluster = schedule_of(problem), kernel.CLUSTER_M * kernel.CLUSTER_N
+    tile = Extents(
+        kernel.CLUSTER_M * kernel.TILE_M, kernel.CLUSTER_N * kernel.TILE_N, kernel.BLOCK_K
+    )
+    workers = min(schedule.most_tiles(tile), device.clusters_that_fit(cluster))
+
+    def tensor_map(operand: Operand, *box: int) -> TensorMap | None:
+        if operand == schedule.gathered or operand not in problem.operands:
+            return None
+        return TensorMap(operand, (box[0], box[1]), 128, batch=schedule.map_axes(operand))
+
+    def array(operand: Operand) -> object:
+        return (
+            _gathered(problem, operand) if operand == schedule.gathered else schedule.place(operand)
+        )
+
+    args = {
+        "schedule": schedule.arguments(tile, workers),
+        "arrays": {"a": array(A), "b": array(B)},
+        "epilogue": epilogue_arguments(problem),
+        "a": tensor_map(A, kernel.A_BOX_ROWS, kernel.A_BOX_K),
+        "b": tensor_map(B, kernel.B_BOX_ROWS, kernel.B_BOX_K),
+        "up": tensor_map(UP, kernel.B_BOX_ROWS, kernel.B_BOX_K),
+        "d_map": TensorMap(D, (16, 64), swizzle=128) if kernel.TMA_STORES else None,
+    }
+    blocks = workers * cluster
+    return [Launch("grouped", blocks, kernel.THREADS, args, kernel.SHARED_BYTES, cluster, True)]
+
+
+def _gathered(problem: Problem, operand: Operand) -> dict[str, object]:
+    matrix = problem.operands[operand]
+    line, size = matrix.rows if matrix.is_column_major else matrix.cols, matrix.dtype.size
+    sizes = {"pitch_bytes": matrix.pitch * size, "line_bytes": line * size}
+    return {"data": operand, "sources": Operand.SOURCES, **sizes}
