@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from nvmath.bindings import cublasLt as lt  # noqa: N813
 
+from harness.gpu.cublaslt_batches import batch_stride, set_batch, why_not_strided
 from harness.gpu.device import Device
 from harness.gpu.program import CUBLASLT_NOT_SUPPORTED
 from harness.gpu.requirements import cublas_has_row_scales
@@ -83,7 +84,7 @@ class Matmul:
     """cuBLASLt's description of one problem. Raises `Unsupported` for one that it cannot state."""
 
     def __init__(self, problem: Problem, device: Device, tensor_cores: bool = True) -> None:
-        _require_expressible(problem)
+        require_expressible(problem)
         self.problem, self.handle = problem, handle(device)
         self.compute_type = _COMPUTE_32F if tensor_cores else _COMPUTE_32F_PEDANTIC
         self.description = lt.matmul_desc_create(self.compute_type, DATA_TYPES["fp32"])
@@ -94,6 +95,8 @@ class Matmul:
         if problem.bias:
             # Left undeclared, a bias of another type is read as the output's, with no error.
             self._set("BIAS_DATA_TYPE", ctypes.c_int32(DATA_TYPES[problem.bias.dtype.name]))
+            if stride := batch_stride(problem.bias):
+                self._set("BIAS_BATCH_STRIDE", ctypes.c_int64(stride))
         if problem.fast_accum:
             self._set("FAST_ACCUM", ctypes.c_int8(1))
         if problem.formats[0].scales is Granularity.ROW:
@@ -110,7 +113,7 @@ class Matmul:
         self._lock = threading.Lock()  # some addresses are part of the shared description
 
     def with_rows(self, m: int) -> "Matmul":
-        """Another M, for a problem with no C. It shares the description."""
+        """Another M, for a problem with no C and no batch. It shares the description."""
         twin = object.__new__(Matmul)
         vars(twin).update(vars(self), _owner_of_description=self)
         twin.problem = problem = self.problem.with_rows(m)
@@ -173,6 +176,8 @@ class Matmul:
         shape = (matrix.cols, matrix.rows) if matrix.is_row_major else (matrix.rows, matrix.cols)
         layout = lt.matrix_layout_create(DATA_TYPES[matrix.dtype.name], *shape, matrix.pitch)
         self._free_later(lt.matrix_layout_destroy, layout)
+        if (products := self.problem.grouping.products) > 1:
+            set_batch(layout, matrix, products)
         return layout
 
     def _free_later(self, destroy: Callable[[int], None], pointer: int) -> None:
@@ -232,11 +237,11 @@ def rounds_twice_in_place(problem: Problem) -> bool:
     return problem.in_place and problem.d.dtype != FP32
 
 
-def _require_expressible(problem: Problem) -> None:
+def require_expressible(problem: Problem) -> None:
     if 0 in (problem.m, problem.n, problem.k):
         raise Unsupported("cuBLASLt takes no empty problem")
-    if problem.aspects:
-        raise Unsupported(f"cuBLASLt is given no product {problem.aspects[0]}")
+    if problem.aspects and (reason := why_not_strided(problem)):
+        raise Unsupported(reason)
     if not fuses(problem):
         kind = problem.epilogue if problem.epilogue not in _EPILOGUES else "such"
         raise Unsupported(f"cuBLASLt has no {kind} epilogue")
