@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from harness.ops.bias_add import bias_add
     from harness.ops.gated_matmul import gated_matmul
+    from harness.ops.grouped_matmul import grouped_matmul
     from harness.ops.matmul import matmul
+    from harness.ops.moe import moe
     from harness.ops.route import route
     from harness.ops.transpose import transpose
 
-__all__ = ["bias_add", "gated_matmul", "matmul", "route", "transpose"]
+__all__ = ["bias_add", "gated_matmul", "grouped_matmul", "matmul", "moe", "route", "transpose"]
 
 
 def __getattr__(name: str) -> Any:

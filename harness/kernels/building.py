@@ -48,7 +48,9 @@ def copy_steps(
     source: Memory, matrix: Matrix, target: Memory, copy: Matrix, device: DeviceSpec
 ) -> list[Step]:
     """Copies `matrix`, which lies in `source`, to `copy`, which lies in `target`."""
-    if matrix.is_column_major and copy.is_row_major:
+    if matrix.batch:
+        problem = Problem.memory_bound("repack", matrix, copy)
+    elif matrix.is_column_major and copy.is_row_major:
         problem = Problem.memory_bound("transpose", matrix.T, copy)
     elif matrix.is_row_major and copy.is_column_major:
         problem = Problem.memory_bound("transpose", matrix, copy.T)

@@ -4,12 +4,21 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+from harness.kernels.experts.family import ExpertsFamily
 from harness.kernels.family import Config, KernelFamily
+from harness.kernels.grouped.family import GroupedFamily
 from harness.kernels.persistent.family import PersistentFamily
+from harness.kernels.portable.family import PortableFamily
 from harness.kernels.skinny.family import SkinnyFamily
 from harness.spec import DeviceSpec, Problem
 
-_EVERY: tuple[KernelFamily[Any], ...] = (PersistentFamily(), SkinnyFamily())
+_EVERY: tuple[KernelFamily[Any], ...] = (
+    PersistentFamily(),
+    SkinnyFamily(),
+    GroupedFamily(),
+    ExpertsFamily(),
+    PortableFamily(),
+)
 FAMILIES = {family.config_type.kernel: family for family in _EVERY}
 
 

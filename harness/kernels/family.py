@@ -52,6 +52,7 @@ class KernelFamily(ABC, Generic[OwnConfig]):
     config_type: type[OwnConfig]
     # Raise it only when a stored configuration would mean something else: that voids users' tuning.
     revision: int = 1
+    uses_tma: bool = True  # so an input that TMA cannot take is copied before its plan sees it
 
     @abstractmethod
     def declines(self, problem: Problem, device: DeviceSpec) -> str | None:

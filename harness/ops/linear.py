@@ -15,7 +15,7 @@ from harness.ops.arrays.argument import Argument
 from harness.ops.arrays.dlpack import dense_strides
 from harness.ops.custom.ahead import ahead
 from harness.ops.custom.steps import after_repacking, custom_steps, why_not_custom
-from harness.ops.matmul import parse as parse_matmul
+from harness.ops.matmul import parse_one
 from harness.ops.request import Options, Request
 from harness.ops.select.choice import prepare
 from harness.ops.select.layers import builds_for, for_layer
@@ -37,7 +37,7 @@ def parse(transposed: bool, arguments: Mapping[Operand, Argument], options: Opti
         flat[B] = replace(weight, shape=weight.shape[::-1], strides=weight.strides[::-1])
     if out := arguments.get(D):
         flat[D] = replace(out, shape=(shape[0], out.shape[-1]), strides=(out.shape[-1], 1))
-    request = parse_matmul({**arguments, **flat}, options)
+    request = parse_one({**arguments, **flat}, options)
     return replace(request, out_shape=(*x.shape[:-1], request.problem.n))
 
 

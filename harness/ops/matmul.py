@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harness.ops.arrays.argument import Argument, dtype_from
+from harness.ops.batches import broadcast, over_the_batch
 from harness.ops.operation import Operation
 from harness.ops.request import Options, Request
 from harness.ops.select.choice import BACKENDS, prepare
 from harness.spec.dtypes import BF16, DTYPES, E4M3, E5M2, FP16, FP32, DType
 from harness.spec.errors import InputError
 from harness.spec.matrix import Matrix
-from harness.spec.operands import BIAS, SCALE_A, SCALE_B, SCALE_OUT, UP, A, B, C, D, Operand
+from harness.spec.operands import BIAS, SCALE_A, SCALE_B, SCALE_OUT, A, B, C, D, Operand
 from harness.spec.problem import Problem
 from harness.spec.route import Route
 
@@ -37,9 +38,10 @@ def matmul(
 
     `scale_out` multiplies that before it is rounded, and an fp8 output saturates.
     `a` is `[M,K]` and `b` is `[K,N]`, with any strides, so a linear layer is `matmul(x, w.T)`.
+    Leading dimensions are a batch, and broadcast.
     Returns `out`, or a new array of `a`'s kind. docs/matmul.md has the rules for each argument.
     """
-    options = (activation, backend, fast_accum, out_dtype, alpha, beta)
+    options = (activation, backend, fast_accum, out_dtype, alpha, beta, False, None)
     return OPERATION((a, b, out, c, bias, scale_a, scale_b, None, scale_out), options, stream)
 
 
@@ -66,7 +68,14 @@ def route(
 
 
 def parse(arguments: Mapping[Operand, Argument], options: Options) -> Request:
-    activation, backend, fast_accum, out_dtype, alpha, beta = options
+    if len(arguments[A].shape) <= 2 and len(arguments[B].shape) <= 2:
+        return parse_one(arguments, options)
+    one = parse_one({operand: x.last_two for operand, x in arguments.items()}, options)
+    return over_the_batch(one, arguments)
+
+
+def parse_one(arguments: Mapping[Operand, Argument], options: Options) -> Request:
+    activation, backend, fast_accum, out_dtype, alpha, beta, *_ = options
     require_backend(backend)
     a = arguments[A].matrix(arguments[A].dtype(*DTYPES.values()))
     is_fp8 = a.dtype.is_fp8
@@ -137,12 +146,17 @@ def _scale(scale: Argument | None, shape: tuple[int, int], owner: str) -> Matrix
 
 def _result_of(arrays: Sequence[Any], options: Options) -> tuple[Sequence[int], Any]:
     a, b = arrays[0], arrays[1]
-    return (*a.shape[:1], *b.shape[1:]), options.out_dtype or ("bf16" if a.itemsize == 1 else None)
+    shape = *broadcast(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *b.shape[-1:]
+    return shape, result_dtype(a, options)
+
+
+def result_dtype(a: Any, options: Options) -> Any:
+    return options.out_dtype or ("bf16" if a.itemsize == 1 else None)
 
 
 OPERATION = Operation(
     "matmul",
-    {o: o.name.lower() for o in Operand if o not in (UP, Operand.OFFSETS)} | {D: "out"},
+    {o: o.name.lower() for o in (A, B, C, BIAS, SCALE_A, SCALE_B, SCALE_OUT)} | {D: "out"},
     parse,
     lambda request, device: prepare(request.problem, request.backend, device),
     _result_of,

@@ -73,8 +73,10 @@ class Operation:
         parse: Callable[[Mapping[Operand, Argument], Options], Request],
         prepare: Callable[[Request, Device], tuple[Route, Program]],
         result_of: ResultOf = lambda arrays, options: (arrays[0].shape, None),
+        required: Sequence[Operand] = (B, UP),  # of those that have a name
     ) -> None:
         self.function, self.result_of = function, result_of
+        self._required = [operand for operand in required if operand in names]
         self._names, self._parse, self._prepare = names, parse, prepare
         self._prepared: dict[object, Prepared] = {}
         self._for_launcher: dict[object, Entry] = {}
@@ -188,7 +190,7 @@ class Operation:
             Operand(index): Argument.of(self._names[Operand(index)], layout, alignment)
             for index, layout, alignment in layouts
         }
-        if missing := [self._names[o] for o in (B, UP) if o in self._names and o not in arguments]:
+        if missing := [self._names[o] for o in self._required if o not in arguments]:
             raise TypeError(f"`{missing[0]}` is None: it must be a GPU array")
         for other in arguments.values():
             if other.gpu != device.ordinal:

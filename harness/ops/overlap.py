@@ -22,11 +22,23 @@ def overlaps(first: Matrix, first_address: int, second: Matrix, second_address: 
 def overlaps_itself(matrix: Matrix) -> bool:
     if matrix.size == 0:
         return False
+    if matrix.batch:
+        return not _nests(matrix)
     down, across = abs(matrix.row_stride), abs(matrix.col_stride)
     if down == 0 or across == 0:  # in normal form, only an extent above 1 keeps a stride of 0
         return True
     common = math.gcd(down, across)
     return across // common < matrix.rows and down // common < matrix.cols
+
+
+def _nests(matrix: Matrix) -> bool:
+    """Whether each axis steps over all that the finer ones reach, as in a slice or permutation."""
+    reach = 0
+    for stride, size in sorted((abs(stride), size) for size, stride in matrix.axes if size > 1):
+        if stride <= reach:
+            return False
+        reach += (size - 1) * stride
+    return True
 
 
 def _phantom(matrix: Matrix, address: int) -> np.ndarray:

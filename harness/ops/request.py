@@ -18,6 +18,8 @@ class Options(NamedTuple):
     out_dtype: Any = None
     alpha: float = 1.0
     beta: float = 0.0
+    interleaved: bool = False
+    limit: float | None = None
 
     @property
     def kind(self) -> tuple[object, ...]:
@@ -25,7 +27,7 @@ class Options(NamedTuple):
         for name, factor in (("alpha", self.alpha), ("beta", self.beta)):
             if not isinstance(factor, Real):
                 raise TypeError(f"`{name}` is of type {type(factor).__name__}: it must be a number")
-        return *self[:4], self.alpha == 0, self.alpha == 1, self.beta == 0
+        return *self[:4], *self[6:], self.alpha == 0, self.alpha == 1, self.beta == 0
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 from harness.spec.errors import InputError
 from harness.spec.route import Route
 
-_OPS = ("matmul", "gated_matmul", "bias_add", "transpose")
+_OPS = ("matmul", "gated_matmul", "grouped_matmul", "moe", "bias_add", "transpose")
 
 
 def route(*arrays: Any, op: str = "matmul", **options: Any) -> Route:

@@ -114,12 +114,18 @@ class Matrix:
 
     def aligned_copy(self) -> "Matrix":
         """The same elements at a 128-byte pitch, contiguous in the same direction."""
-        return self.T.row_major_copy().T if self.is_column_major else self.row_major_copy()
+        return self.column_major_copy() if self.is_column_major else self.row_major_copy()
 
     def row_major_copy(self) -> "Matrix":
         """The same elements, row-major at a 128-byte pitch."""
         one = Matrix.aligned(self.rows, self.cols, self.dtype)
         return one._stacked_like(self.batch, one.rows * one.pitch)
+
+    def column_major_copy(self) -> "Matrix":
+        """Not in normal form, where a single column would count as row-major."""
+        pitch = round_up(self.rows, 128 // self.dtype.size)
+        one = Matrix(self.rows, self.cols, self.dtype, 1, pitch)
+        return one._stacked_like(self.batch, self.cols * pitch)
 
     def array_interface(self, address: int, version: int) -> dict[str, object]:
         """For NumPy's or CUDA's array interface. As integers, since neither has bf16 or fp8."""

@@ -9,10 +9,10 @@ struct RowTile {
   int64_t row, col;
   int row_step;
 
-  __forceinline__ RowTile(unsigned blocks_across, int across_log2) {
+  __forceinline__ RowTile(unsigned blocks_across, int across_log2, unsigned block = blockIdx.x) {
     row_step = THREADS >> across_log2;
-    row = int64_t(blockIdx.x / blocks_across) * row_step * ROWS + (threadIdx.x >> across_log2);
+    row = int64_t(block / blocks_across) * row_step * ROWS + (threadIdx.x >> across_log2);
     const int lane = threadIdx.x & ((1 << across_log2) - 1);
-    col = ((int64_t(blockIdx.x % blocks_across) << across_log2) + lane) * COUNT;
+    col = ((int64_t(block % blocks_across) << across_log2) + lane) * COUNT;
   }
 };

@@ -18,6 +18,16 @@ __forceinline__ bool elect_one() {
   return elected;
 }
 
+// Combines this lane's value with those of all the lanes before it.
+__forceinline__ int scan(int value, auto combine) {
+#pragma unroll
+  for (int distance = 1; distance < 32; distance *= 2) {
+    const int other = __shfl_up_sync(~0u, value, distance);
+    if (lane() >= distance) value = combine(value, other);
+  }
+  return value;
+}
+
 // Named barriers, for some of a block's warps: THREADS in all either wait there or only arrive.
 // Barrier 0 belongs to __syncthreads.
 template <int BARRIER, int THREADS>

@@ -101,7 +101,7 @@ def _mainloop(
     block_steps = work.rounds * np.ceil(steps / work.splits) + work.split_steps
     busy = np.minimum(1, c.dram * dram / (block_steps * np.maximum(multiply, receiving)))
     latency = (c.load_latency + c.queueing * busy) / np.maximum(slots - 1, 0.5)
-    step = _longest(4, multiply, receiving, requesting, latency, c.shortest_step)
+    step = longest(4, multiply, receiving, requesting, latency, c.shortest_step)
     step = step * np.where(work.cluster_m * work.cluster_n > 2, c.wide_cluster_step, 1)
     step = step * (1 + c.doubled_up * of.half_ring * (work.waves > 0.6))
     path = (rounds * np.ceil(steps / work.splits) + work.split_steps) * step
@@ -118,7 +118,7 @@ def _mainloop(
         + c.energy_dram * dram
     )
     first_slot = c.first_slot * np.maximum(receiving, requesting)
-    return first_slot + _longest(3, path, c.dram * dram, c.l2 * l2, energy)
+    return first_slot + longest(3, path, c.dram * dram, c.l2 * l2, energy)
 
 
 def _grid(problem: Problem, of: Columns[Any], m: Column) -> tuple[Column, Column]:
@@ -190,7 +190,7 @@ def _weights(problem: Problem) -> int:
     return problem.n * problem.weights
 
 
-def _longest(squarings: int, *limits: Column) -> Column:
+def longest(squarings: int, *limits: Column) -> Column:
     """A little more than the largest where several are close, since they never overlap fully."""
     total: Column = 0
     for limit in limits:

@@ -64,6 +64,10 @@ class TileConfig(Config):
             or (not traits.a_column_major and self.tile_m % (8 * cluster_n))
         )
 
+    def tile_in_words(self) -> str:
+        consumers = f"{self.consumers} consumer warpgroup{'s' * (self.consumers > 1)}"
+        return f"{self.block_m}x{self.block_n}, {consumers}"
+
     def in_words(self, *own: str) -> str:
         lead = {0: "", AT_ONCE: "early"}.get(self.lead_us, f"lead {self.lead_us} us")
         tile, swapped = f"{self.kernel} {self.block_m}x{self.block_n}", "swapped" * self.swapped
@@ -151,8 +155,7 @@ class TileFamily(KernelFamily[Own]):
         return float(self.work(problem, Columns([config]), device, problem.m).waves[0])
 
     def facts(self, problem: Problem, config: Own, device: DeviceSpec) -> dict[str, str]:
-        consumers = f"{config.consumers} consumer warpgroup{'s' * (config.consumers > 1)}"
         return {
-            "tile": f"{config.block_m}x{config.block_n}, {consumers}",
+            "tile": config.tile_in_words(),
             "waves": f"{self.waves(problem, config, device):.2f}",
         }

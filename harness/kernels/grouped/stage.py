@@ -1,12 +1,12 @@
-from harness.kernels.gemm.epilogue.arguments import epilogue_arguments, epilogue_defines
-from harness.kernels.gemm.groups.schedules import Extents, schedule_of
+from harness.kernels.gemm.epilogue.arguments import epilogue_arguments
+from harness.kernels.gemm.groups.schedules import Extents, grouping_defines, schedule_of
 from harness.spec import UP, A, B, D, DeviceSpec, Kernel, Launch, Problem, TensorMap
 from harness.spec.operands import Operand
 
 NEEDS_HOPPER = True
 
 
-def EXTRA_DEFINES(problem: Problem) -> dict[str, str]:  # noqa: N802 - the stage contract's name
+def _defines(problem: Problem) -> dict[str, str]:
     schedule = schedule_of(problem)
 
     def loaded(operand: Operand, most_rows: str) -> str:
@@ -14,13 +14,13 @@ def EXTRA_DEFINES(problem: Problem) -> dict[str, str]:  # noqa: N802 - the stage
             return f"gemm::Gathered<Stored{operand.name}>"
         return f"gemm::Boxed<Stored{operand.name},{schedule.place_type(operand)},{most_rows}>"
 
-    return epilogue_defines(problem) | {
-        "SCHEDULER": schedule.cuda_type,
+    return grouping_defines(problem) | {
         "LOADED_A": loaded(A, "A_BOX"),
         "LOADED_B": loaded(B, "128"),
-        "D_RANK": str(len(problem.d.batch)),
-        "WITH_INTERLEAVED": str(int(problem.interleaved)),
     }
+
+
+EXTRA_DEFINES = _defines
 
 
 def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:

@@ -1,5 +1,6 @@
 // Copies any strided view. `repack` does so at the speed of an aligned copy, from rows at any
 // alignment to rows aligned to 16 bytes; `gather` takes whatever is left, an element at a time.
+#include "kernels/gemm/batch.cuh"
 #include "memory/row_tiles.cuh"
 #include "memory/vector.cuh"
 #include "parameters.cuh"
@@ -9,6 +10,22 @@
 KNOB(THREADS, 256)
 KNOB(GATHER_ROWS, 8)  // single elements need more loads in flight to cover the latency
 EXPORT(COUNT, 16 / sizeof(Element))
+
+// Each matrix of a batch has `blocks` of its own.
+struct Batch {
+  unsigned blocks;
+  gemm::BatchIndex<BATCH_RANK> sizes;
+  gemm::BatchStrides<BATCH_RANK> x, out;
+  NAMED_MEMBERS(Batch, blocks, sizes, x, out)
+
+  // Moves both to this block's matrix, and returns the block's number among that one's.
+  __forceinline__ unsigned enter(const Element*& from, Element*& to) const {
+    if (BATCH_RANK == 0) return blockIdx.x;
+    const auto index = gemm::batch_index(blockIdx.x / blocks, sizes);
+    from += x.offset(index), to += out.offset(index);
+    return blockIdx.x % blocks;
+  }
+};
 
 // The 16 bytes that start `skip` bytes into `low`, and run on into `high`.
 __forceinline__ uint4 shifted(uint4 low, uint4 high, int skip) {
@@ -24,8 +41,8 @@ __forceinline__ uint4 shifted(uint4 low, uint4 high, int skip) {
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     NAMED(repack, const Element* x, Element* out, int64_t m, int64_t n, int64_t x_pitch,
-          int64_t out_pitch, int blocks_across, int across_log2) {
-  const RowTile<THREADS, 1, COUNT> tile(blocks_across, across_log2);
+          int64_t out_pitch, int blocks_across, int across_log2, Batch batch) {
+  const RowTile<THREADS, 1, COUNT> tile(blocks_across, across_log2, batch.enter(x, out));
   const Element* from = x + tile.row * x_pitch + tile.col;
   Element* to = out + tile.row * out_pitch + tile.col;
   ptx::griddepcontrol_launch_dependents();
@@ -50,8 +67,9 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     NAMED(gather, const Element* x, Element* out, int64_t m, int64_t n, int64_t x_row,
-          int64_t x_col, int64_t out_row, int64_t out_col, int blocks_across, int across_log2) {
-  const RowTile<THREADS, GATHER_ROWS, 1> tile(blocks_across, across_log2);
+          int64_t x_col, int64_t out_row, int64_t out_col, int blocks_across, int across_log2,
+          Batch batch) {
+  const RowTile<THREADS, GATHER_ROWS, 1> tile(blocks_across, across_log2, batch.enter(x, out));
   ptx::griddepcontrol_launch_dependents();
   ptx::griddepcontrol_wait();
   if (tile.col >= n) return;

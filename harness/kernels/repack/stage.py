@@ -1,7 +1,17 @@
+import math
+
 from harness.kernels.row_tiles import row_tiles
 from harness.spec import A, D, DeviceSpec, Kernel, Launch, Problem, ceil_div
+from harness.spec.epilogue.operation import batch_strides
 
 OP = "repack"
+
+
+def _defines(problem: Problem) -> dict[str, str]:
+    return {"BATCH_RANK": str(len(problem.a.batch))}
+
+
+EXTRA_DEFINES = _defines
 
 
 def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
@@ -15,5 +25,8 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
         args |= {"x_row": x.row_stride, "x_col": x.col_stride}
         args |= {"out_row": out.row_stride, "out_col": out.col_stride}
     tiles = row_tiles(x.rows, ceil_div(x.cols, count), kernel.THREADS, rows)
-    dependent = device.has_dependent_launch
-    return [Launch(entry, tiles.grid, kernel.THREADS, args | tiles.arguments, dependent=dependent)]
+    sizes = {str(i): size if stride else 1 for i, (size, stride) in enumerate(out.batch)}
+    strides = {"x": batch_strides(x), "out": batch_strides(out)}
+    args |= {"batch": {"blocks": tiles.grid, "sizes": sizes, **strides}, **tiles.arguments}
+    blocks = tiles.grid * math.prod(sizes.values())
+    return [Launch(entry, blocks, kernel.THREADS, args, dependent=device.has_dependent_launch)]

@@ -3,13 +3,13 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from harness.ops.arrays.library import RawLayout
 from harness.spec.dtypes import DTYPES, DType
 from harness.spec.errors import InputError
-from harness.spec.matrix import Matrix
+from harness.spec.matrix import Axis, Matrix
 
 
 def dtype_from(argument: str, given: object, allowed: Sequence[DType]) -> DType:
@@ -60,6 +60,30 @@ class Argument:
         if len(self.shape) != 2:
             raise InputError(f"`{self.name}` has shape {self.shape}: it must have 2 dimensions")
         return self.rows(dtype)
+
+    @property
+    def leading(self) -> tuple[Axis, ...]:
+        """All but its last two dimensions."""
+        return tuple(map(Axis, self.shape[:-2], self.strides[:-2]))
+
+    @property
+    def last_two(self) -> "Argument":
+        """One matrix of a batch. Its errors say so."""
+        if len(self.shape) <= 2:
+            return self
+        name = f"{self.name}[{', '.join('0' * len(self.leading))}]"
+        return replace(self, name=name, shape=self.shape[-2:], strides=self.strides[-2:])
+
+    def stack(self, shape: tuple[int, int, int], dtype: DType, why: str) -> Matrix:
+        """One matrix for each group."""
+        self.require_shape(shape, why)
+        return self.last_two.matrix(dtype).along(*self.leading)
+
+    def lines(self, shape: tuple[int, int], dtype: DType, why: str) -> Matrix:
+        """One vector for each group."""
+        self.require_shape(shape, why)
+        one = replace(self, shape=self.shape[1:], strides=self.strides[1:])
+        return one.rows(dtype).along(Axis(self.shape[0], self.strides[0]))
 
     def rows(self, dtype: DType) -> Matrix:
         """With all but the last dimension merged into rows."""

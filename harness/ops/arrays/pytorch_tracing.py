@@ -62,10 +62,12 @@ def _call(
     fast_accum: bool,
     alpha: float,
     beta: float,
+    interleaved: bool,
+    limit: float | None,
 ) -> Tensor:
     first: Any = arrays[0]
     with_out = (*arrays[:_OUT], first.new_empty(shape, dtype=dtype), *arrays[_OUT + 1 :])
-    options = Options(activation, backend, fast_accum, None, alpha, beta)
+    options = Options(activation, backend, fast_accum, None, alpha, beta, interleaved, limit)
     return import_module(f"harness.ops.{function}").OPERATION.run(with_out, options)
 
 

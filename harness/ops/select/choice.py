@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from harness.gpu.cublaslt import ROUNDS_IN_PLACE, Algorithm, rounds_twice_in_place
 from harness.gpu.device import Device
 from harness.gpu.program import Program
-from harness.kernels.families import config_from
+from harness.kernels.families import config_from, families_for, family_of
 from harness.kernels.family import Config
 from harness.ops.custom.steps import (
     after_repacking,
@@ -17,7 +17,7 @@ from harness.ops.custom.steps import (
 from harness.ops.select.reuse import Pick, already_built, ideal
 from harness.ops.select.rules import MOST_REGRET, untuned_preference
 from harness.ops.select.tuned import stored_algorithm, tuned_for
-from harness.ops.vendor.offers import offers
+from harness.ops.vendor.offers import offers, why_not_vendor
 from harness.spec import DeviceSpec, Problem, Unsupported
 from harness.spec.route import Route
 from harness.storage.tuning_table import Tuned
@@ -39,9 +39,11 @@ def choose(
     """Needs no GPU. `pick` gives our configuration where none was tuned."""
     if problem.d.size == 0:
         return Choice("custom", "the output is empty")
-    if problem.k == 0:
+    if problem.k == 0 and not problem.aspects:
         return Choice("custom", "K is 0, which leaves only the epilogue")
-    obstacle = why_not_custom(problem, device)
+    obstacle, vendors_obstacle = why_not_custom(problem, device), why_not_vendor(problem)
+    if vendors_obstacle and (obstacle or backend == "cublas"):
+        raise Unsupported(obstacle or f'{vendors_obstacle}: use backend="auto"')
     if obstacle and backend == "custom":
         raise Unsupported(f'{obstacle}: use backend="auto"')
     reason = obstacle or f'backend="{backend}"'
@@ -51,10 +53,14 @@ def choose(
         return Choice("cublas", reason, algorithm=algorithm)
     stored = config_from(tuned.config) if tuned and tuned.config else None
     favourite: str | None = backend
-    if backend == "auto" and rounds_twice_in_place(problem):
+    if backend == "auto" and vendors_obstacle:
+        favourite, reason = "custom", vendors_obstacle
+    elif backend == "auto" and rounds_twice_in_place(problem):
         favourite, reason = "custom", ROUNDS_IN_PLACE
     elif backend == "auto" and tuned and stored:  # `algos --sweep` alone has not timed ours
         favourite, reason = tuned.winner, _measurement(tuned)
+    elif backend == "auto" and not any(x.uses_tma for x in families_for(problem, device)):
+        favourite, reason = "cublas", "only our portable kernel could take it"
     elif backend == "auto":
         favourite, reason = untuned_preference(problem)
     if favourite == "cublas":
@@ -70,7 +76,7 @@ def choose(
 def custom_route(problem: Problem, choice: Choice) -> Route:
     if choice.config is None:
         return Route("epilogue kernel" if problem.d.size else "nothing", choice.reason)
-    copies = repacked_inputs(problem)
+    copies = repacked_inputs(problem) if family_of(choice.config).uses_tma else {}
     names = [*(f"repack {operand.name}" for operand in copies), str(choice.config)]
     reasons = [f"{operand.name} is repacked because {why}" for operand, (_, why) in copies.items()]
     return Route(" + ".join(names), "; ".join([choice.reason, *reasons]))

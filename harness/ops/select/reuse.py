@@ -31,7 +31,8 @@ def built_or(best: Config, problem: Problem, device: DeviceSpec) -> Config:
     """
     if len(_USED) > _MOST_WEIGHTS:
         _USED.clear()
-    used = _USED.setdefault((problem.n, problem.k, *problem.defines.values()), [])
+    kind = *map(type, problem.aspects), len(problem.d.batch), *problem.defines.values()
+    used = _USED.setdefault((problem.n, problem.k, *kind), [])
     if best in used:
         return best
     order = family_of(best).sum_order(problem, best)

@@ -30,7 +30,7 @@ def untuned_preference(problem: Problem) -> tuple[str | None, str]:
         if repacked_inputs(problem) and (flops < _WORTH_A_REPACK or min(m, problem.n) <= _FEW_ROWS):
             return "cublas", "so little arithmetic may not repay a repack: `tune` can tell"
         return "custom", "cuBLASLt has only slow kernels for unaligned operands"
-    if min(problem.n, problem.k) < _NARROWEST_TIMED:
+    if min(problem.n, problem.k) < _NARROWEST_TIMED // (2 if problem.aspects else 1):
         return "cublas", "untuned, we are not sure to win with so small an N or K: `tune` can tell"
     if problem.a.is_column_major and m < 64 and problem.k <= _SHALLOW:
         return "cublas", "our first loads are slow on so narrow a column-major A"

@@ -10,11 +10,15 @@ def epilogue_defines(problem: Problem) -> dict[str, str]:
     return {"EPILOGUE_OPERATIONS": ",".join(x.cuda_type for x in problem.operations)}
 
 
+def output_argument(d: Matrix) -> dict[str, object]:
+    """A `gemm::Output`."""
+    strides = {"row_stride": d.row_stride, "col_stride": d.col_stride, "batch": batch_strides(d)}
+    return {"data": D, **strides, "m": d.rows, "n": d.cols}
+
+
 def epilogue_arguments(problem: Problem) -> dict[str, object]:
     """The members of `Epilogue`: the output, and those of each operation."""
-    strides = {"row_stride": problem.d.row_stride, "col_stride": problem.d.col_stride}
-    sizes = {"m": problem.m, "n": problem.n, "batch": batch_strides(problem.d)}
-    arguments: dict[str, object] = {"d": {"data": D, **strides, **sizes}}
+    arguments: dict[str, object] = {"d": output_argument(problem.d)}
     for operation in problem.operations:
         arguments |= operation.arguments
     return arguments

@@ -49,7 +49,7 @@ class AlongM {
             smaller(end, row + height),
             {row, place.col * TILE.n},
             0,
-            0,
+            params.steps * TILE.k,
             {first_group + holder * PER_LANE + own}};
   }
 
@@ -71,16 +71,6 @@ class AlongM {
   }
   __forceinline__ int last_end() const { return __shfl_sync(~0u, ends[PER_LANE], 31); }
 
-  // Of this lane's value and those of all the lanes before it.
-  __forceinline__ static int scan(int value, auto combine) {
-#pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-      const int other = __shfl_up_sync(~0u, value, distance);
-      if (ptx::lane() >= distance) value = combine(value, other);
-    }
-    return value;
-  }
-
   // A group starts at the greatest offset before its own, so one that falls leaves it empty.
   __forceinline__ void load_window(int start, int tiles_before) {
     int greatest = start, tiles = 0;
@@ -89,14 +79,15 @@ class AlongM {
       ends[i + 1] = params.offsets.end_of(first_group + ptx::lane() * PER_LANE + i);
       greatest = larger(greatest, ends[i + 1]);
     }
-    greatest = __shfl_up_sync(~0u, scan(greatest, [](int x, int y) { return larger(x, y); }), 1);
+    greatest =
+        __shfl_up_sync(~0u, ptx::scan(greatest, [](int x, int y) { return larger(x, y); }), 1);
     ends[0] = ptx::lane() ? greatest : start;
 #pragma unroll
     for (int i = 0; i < PER_LANE; ++i) {
       ends[i + 1] = larger(ends[i], ends[i + 1]);
       tiles += tiles_of(i);
     }
-    tiles_after = tiles_before + scan(tiles, [](int x, int y) { return x + y; });
+    tiles_after = tiles_before + ptx::scan(tiles, [](int x, int y) { return x + y; });
   }
 
   const Params& params;

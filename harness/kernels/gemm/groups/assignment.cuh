@@ -14,7 +14,7 @@ struct alignas(16) Assignment {
   int steps;           // of K, at least 1; or 0 for a number past the last tile
   int end_row;         // the rows of A and D from here on are not this tile's
   Coord corner;        // the first output of the cluster, and then of one block
-  int k_begin, k_end;  // in elements, where groups lie along K
+  int k_begin, k_end;  // in elements: a stretch of K, or whole steps that cover all of it
   BatchIndex<RANK> index;
 };
 

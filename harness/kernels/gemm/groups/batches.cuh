@@ -26,7 +26,7 @@ class Batches {
             params.m,
             {place.row * TILE.m, place.col * TILE.n},
             0,
-            0,
+            params.steps * TILE.k,
             batch_index(number / each, params.sizes)};
   }
 

@@ -3,8 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
+
+from harness.kernels.gemm.epilogue.arguments import epilogue_defines
 from harness.kernels.gemm.scheduler.tile_grid import group_rows
-from harness.spec import OFFSETS, A, Problem, Unsupported, ceil_div
+from harness.spec import OFFSETS, A, B, Problem, Unsupported, ceil_div
 from harness.spec.aspects.aspect import Grouping
 from harness.spec.aspects.batch import Batch
 from harness.spec.aspects.depth_groups import DepthGroups
@@ -13,6 +16,7 @@ from harness.spec.matrix import Axis
 from harness.spec.operands import Operand
 
 _MOST_TILES = 2**31 - 2**16  # a kernel numbers them in 32 bits, and steps past the last
+_SHARES = np.linspace(0.2, 1.8, 23)  # of the mean, that a router gives its experts
 
 Own = TypeVar("Own", bound=Grouping)
 
@@ -25,7 +29,20 @@ class Extents(NamedTuple):
     k: int
 
 
+class Typical(NamedTuple):
+    """The products that a cost model should expect."""
+
+    count: float  # that are not empty
+    rows: Any  # a few equally likely heights
+    depth: float
+
+
 class Schedule(ABC, Generic[Own]):
+    gathers_along_k = False
+    # TMA cannot start a box just anywhere along the contiguous dimension, so that is never ragged.
+    row_major: tuple[Operand, ...] = ()
+    column_major: tuple[Operand, ...] = ()
+
     def __init__(self, problem: Problem, grouping: Own) -> None:
         self.problem, self.grouping = problem, grouping
 
@@ -52,6 +69,9 @@ class Schedule(ABC, Generic[Own]):
     @abstractmethod
     def most_rows_of_tiles(self, height: int) -> int:
         """In all the products, whatever the offsets hold."""
+
+    def typical(self) -> Typical:
+        return Typical(self.grouping.products, np.array([self.problem.m]), self.problem.k)
 
     def most_tiles(self, tile: Extents) -> int:
         tiles = self.most_rows_of_tiles(tile.m) * ceil_div(self.problem.n, tile.n)
@@ -95,6 +115,8 @@ class Batches(Schedule[Grouping]):
 
 
 class AlongM(Schedule[RowGroups]):
+    row_major = (A,)
+
     @property
     def cuda_type(self) -> str:
         return "gemm::AlongM<TILE,ROW_GRAIN>"
@@ -102,6 +124,11 @@ class AlongM(Schedule[RowGroups]):
     @property
     def gathered(self) -> Operand | None:
         return A if self.grouping.sources else None
+
+    def typical(self) -> Typical:
+        m, groups = self.problem.m, self.grouping.count
+        count = groups * (1 - (1 - 1 / groups) ** m)
+        return Typical(count, np.ceil(m / count * _SHARES - 0.5).clip(1, m), self.problem.k)
 
     def most_rows_of_tiles(self, height: int) -> int:
         started = min(self.grouping.count, self.problem.m)  # a group's first row starts a tile
@@ -119,6 +146,9 @@ class AlongM(Schedule[RowGroups]):
 
 
 class AlongK(Schedule[DepthGroups]):
+    gathers_along_k = True
+    column_major = (A, B)
+
     @property
     def cuda_type(self) -> str:
         return "gemm::AlongK<TILE>"
@@ -126,6 +156,10 @@ class AlongK(Schedule[DepthGroups]):
     @property
     def gathered(self) -> Operand | None:
         return self.grouping.gathered
+
+    def typical(self) -> Typical:
+        groups = self.grouping.count
+        return Typical(groups, np.array([self.problem.m]), self.problem.k / groups)
 
     def place_type(self, operand: Operand) -> str:
         return "gemm::InStretch"
@@ -155,3 +189,11 @@ SCHEDULES: dict[type[Grouping], type[Schedule[Any]]] = {
 
 def schedule_of(problem: Problem) -> Schedule[Any]:
     return SCHEDULES[type(problem.grouping)](problem, problem.grouping)
+
+
+def grouping_defines(problem: Problem) -> dict[str, str]:
+    return epilogue_defines(problem) | {
+        "SCHEDULER": schedule_of(problem).cuda_type,
+        "D_RANK": str(len(problem.d.batch)),
+        "WITH_INTERLEAVED": str(int(problem.interleaved)),
+    }

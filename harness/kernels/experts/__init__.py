@@ -1,0 +1,1 @@
+"""A mixture-of-experts layer: routing, grouped GEMMs, and the weighted sum."""

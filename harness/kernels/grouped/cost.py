@@ -1,0 +1,60 @@
+"""What a call of several products costs, for many configurations at once.
+
+The groups' sizes are on the GPU, so it goes by typical ones. Its constants are the dense model's.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from harness.kernels.family import Column, Columns
+from harness.kernels.gemm.cost import longest
+from harness.kernels.gemm.cost_constants import FITTED
+from harness.kernels.gemm.groups.schedules import schedule_of
+from harness.spec import DeviceSpec, Problem
+
+
+def microseconds(problem: Problem, of: Columns[Any], device: DeviceSpec) -> Column:
+    c, typical = FITTED, schedule_of(problem).typical()
+    rows, weights = typical.rows[:, None], problem.n * problem.weights
+    cluster = of.cluster_m * of.cluster_n
+    down = typical.count * np.ceil(rows / (of.tile_m * of.cluster_m)).mean(axis=0)
+    across = np.ceil(weights / (of.tile_weights * of.cluster_n))
+    workers = np.array(device.resident_clusters)[cluster.astype(int) - 1]
+    waves = down * across / np.maximum(workers, 1)
+    rounds = np.ceil(waves) if len(rows) == 1 else np.maximum(np.ceil(waves - 0.2), waves)
+    steps = np.ceil(typical.depth * problem.dtype.size / 128)
+
+    # A tile multiplies whole wgmmas, and only those that hold a row.
+    grain = np.where(of.grain, of.grain, np.maximum(of.tile_m / of.consumers, 64))
+    grain = np.where((of.swapped > 0) & (of.grain == 0), of.tile_m, grain)
+    padded = np.ceil(rows / np.minimum(grain, of.tile_m)) * grain
+    multiplied = typical.count * padded.mean(axis=0) / (down * of.cluster_m)
+    loaded = np.minimum(multiplied, of.tile_m)
+    multiply = c.wgmma_column * multiplied * of.tile_weights / 64
+    left, right = np.where(of.swapped, [of.block_m, multiplied], [multiplied, of.block_n])
+    reading = left / 64 * (64 + right)
+    receiving = c.line_into_sm * (loaded + of.tile_weights)
+    slots = np.where(of.half_ring, 100, 208) * 8 // (of.tile_m + of.tile_weights)
+    latency = (c.load_latency + c.queueing) / (np.minimum(slots, 13) - 1)
+    step = longest(4, multiply, c.wgmma_read * reading, receiving, latency, c.shortest_step)
+    outputs = loaded * of.tile_weights / 1e6
+    store = outputs * (c.unhidden_store + c.swapped_store * of.swapped) / 2
+    path = rounds * (steps * step + c.between_tiles + store) + c.last_store * outputs
+
+    block_steps = down * across * cluster * steps
+    l2 = block_steps * (loaded / of.cluster_n + of.tile_weights / of.cluster_m) * 128e-9
+    share_of_b = min(1, typical.count / np.prod([axis.size for axis in problem.b.batch]))
+    dram = (problem.bytes_moved - (1 - share_of_b) * problem.weights * _bytes_of_b(problem)) / 1e9
+    energy = (
+        c.energy_multiply * block_steps * multiplied * of.tile_weights * 128e-12
+        + c.energy_shared * block_steps * reading * 128e-9
+        + c.energy_l2 * l2
+        + c.energy_dram * dram
+    )
+    total = c.launch + longest(3, path, c.dram * dram, c.l2 * l2, energy)
+    return np.where(workers > 0, total - c.half_ring_saving * of.half_ring, np.inf)
+
+
+def _bytes_of_b(problem: Problem) -> int:
+    return problem.b.size * problem.b.dtype.size // (1 + problem.interleaved)

@@ -1,0 +1,93 @@
+"""The grouped kernel's configurations."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cache
+
+from harness.kernels.family import Column, Columns, KernelFamily
+from harness.kernels.gemm.family import TileConfig, Traits, in_runs
+from harness.kernels.gemm.groups.schedules import SCHEDULES, schedule_of
+from harness.kernels.grouped import cost
+from harness.spec import A, B, DeviceSpec, Problem
+from harness.spec.aspects.aspect import SINGLE
+from harness.spec.aspects.row_groups import RowGroups
+from harness.spec.dtypes import FP32
+from harness.spec.operands import Operand
+from harness.spec.tensor_map import MOST_BATCH_AXES
+
+
+@dataclass(frozen=True)
+class Grouped(TileConfig):
+    kernel = "grouped"
+    cluster_m: int = 1
+    cluster_n: int = 1
+    grain: int = 0
+    a_box: int = 64
+
+    def __str__(self) -> str:
+        return self.in_words(
+            f"in steps of {self.grain} rows" * bool(self.grain),
+            f"cluster {self.cluster_m}x{self.cluster_n}" * (self.cluster_m * self.cluster_n > 1),
+        )
+
+
+_CLUSTERS = (1, 1), (2, 1), (1, 2)
+# An expert layer's stored configuration is two places in this list, so only append to it.
+TILES = (
+    *(Grouped(16, n, 1, half_ring=1) for n in (64, 96, 128)),
+    *(Grouped(32, n, 1, half_ring=1) for n in (64, 128)),
+    *(Grouped(64, n, 1, half_ring=1, a_box=32) for n in (64, 128)),
+    Grouped(64, 256, 1, a_box=32),
+    *(Grouped(128, n, 2, m, beside) for n in (64, 128, 192, 256) for m, beside in _CLUSTERS),
+    *(Grouped(256, 128, 2, m, beside, a_box=128) for m, beside in ((1, 1), (1, 2))),
+    *(Grouped(128, 256, 2, 1, beside, 16, 32, swapped=1) for beside in (1, 2)),
+    *(Grouped(256, 128, 2, 1, beside, 16, 32, swapped=1) for beside in (1, 2)),
+)  # fmt: skip
+
+
+class GroupedFamily(KernelFamily[Grouped]):
+    config_type = Grouped
+
+    def declines(self, problem: Problem, device: DeviceSpec) -> str | None:
+        grouping = problem.grouping
+        if grouping == SINGLE or type(grouping) not in SCHEDULES or problem.aspects != (grouping,):
+            return "our grouped kernel takes only batches and groups"
+        if not device.is_hopper:
+            return f"our grouped kernel needs Hopper, and this is an {device.name}"
+        if problem.dtype == FP32 or (problem.dtype.is_fp8 and schedule_of(problem).column_major):
+            return f"our grouped kernel takes no {problem.dtype} product {grouping}"
+        if problem.k == 0 or len(problem.d.batch) > MOST_BATCH_AXES:
+            return f"TMA cannot map an empty K, or more than {MOST_BATCH_AXES} batch axes"
+        return None
+
+    def configs(self, problem: Problem) -> Columns[Grouped]:
+        is_ragged = isinstance(problem.grouping, RowGroups)
+        return _suitable(Traits.of(problem), is_ragged, schedule_of(problem).gathered)
+
+    def cost(
+        self, problem: Problem, of: Columns[Grouped], device: DeviceSpec, m: Column,
+        sms_only: bool = False,
+    ) -> Column:  # fmt: skip
+        return cost.microseconds(problem, of, device)
+
+    def sum_order(self, problem: Problem, config: Grouped) -> Hashable:
+        return in_runs(1)
+
+    def facts(self, problem: Problem, config: Grouped, device: DeviceSpec) -> dict[str, str]:
+        return {"tile": config.tile_in_words()}
+
+
+@cache
+def _suitable(traits: Traits, is_ragged: bool, gathered: Operand | None) -> Columns[Grouped]:
+    def suits(config: Grouped) -> bool:
+        shared = A if config.cluster_n > 1 else B if config.cluster_m > 1 else None
+        if (gathered is not None and gathered == shared) or not config.loads(traits):
+            return False
+        if config.grain and (traits.promotes or not is_ragged):
+            return False
+        if traits.weights > 1 and traits.b_column_major and config.block_n % 128:
+            return False
+        most = 64 if config.half_ring else 128 if traits.has_c or gathered is not None else 192
+        return config.accumulators(traits) <= most
+
+    return Columns(tuple(filter(suits, TILES)))

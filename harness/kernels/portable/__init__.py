@@ -1,0 +1,1 @@
+"""The slow GEMM that takes whatever no other can."""

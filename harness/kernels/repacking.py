@@ -1,0 +1,60 @@
+"""The copies that bring a GEMM's inputs into a layout that TMA and wgmma can take."""
+
+from typing import Any
+
+from harness.kernels.building import copy_steps
+from harness.kernels.family import Config, KernelFamily
+from harness.kernels.gemm.groups.schedules import SCHEDULES
+from harness.spec import UP, A, B, DeviceSpec, Problem, Workspace
+from harness.spec.aspects.aspect import SINGLE
+from harness.spec.matrix import Matrix
+from harness.spec.operands import Operand
+from harness.spec.program import Memory, Step
+
+Copy = tuple[Matrix, str]  # its layout, and why it is needed
+
+
+def repacked_inputs(problem: Problem) -> dict[Operand, Copy]:
+    """None for an expert layer, whose GEMMs each see to their own."""
+    if 0 in (problem.k, problem.d.size) or type(problem.grouping) not in SCHEDULES:
+        return {}
+    copies = {o: _copy_of(o, problem) for o in (A, B, UP) if o in problem.operands}
+    return {operand: copy for operand, copy in copies.items() if copy}
+
+
+def _copy_of(operand: Operand, problem: Problem) -> Copy | None:
+    matrix, schedule = problem.operands[operand], SCHEDULES[type(problem.grouping)]
+    if operand in schedule.column_major and not matrix.is_column_major:
+        return matrix.column_major_copy(), "its groups lie along its contiguous dimension"
+    if not matrix.is_row_major and (
+        (operand != A and problem.up and problem.grouping == SINGLE)
+        or operand in schedule.row_major
+        or problem.formats[operand != A].needs_k_contiguous
+        or not matrix.is_column_major
+    ):
+        return matrix.row_major_copy(), "K is not contiguous"
+    if matrix.alignment < 16:
+        return matrix.aligned_copy(), f"it is aligned to only {matrix.alignment} bytes"
+    if any(axis.stride < 0 for axis in matrix.batch):
+        return matrix.aligned_copy(), "its batch runs backwards"
+    return None
+
+
+def after_repacking(problem: Problem) -> Problem:
+    copies = repacked_inputs(problem)
+    return problem.with_operands({operand: copy for operand, (copy, _) in copies.items()})
+
+
+def with_copies(
+    family: KernelFamily[Any], problem: Problem, config: Config, device: DeviceSpec
+) -> list[Step]:
+    """The family's plan, after a copy of each input that it cannot take."""
+    if not family.uses_tma:
+        return family.plan(problem, config, device)
+    steps: list[Step] = []
+    places: dict[Memory, Memory] = {}
+    for operand, (copy, _) in repacked_inputs(problem).items():
+        places[operand] = Workspace(copy.extent[1], f"copy of {operand.name}")
+        steps += copy_steps(operand, problem.operands[operand], places[operand], copy, device)
+    multiply = family.plan(after_repacking(problem), config, device)
+    return steps + [step.redirected(places) for step in multiply]
