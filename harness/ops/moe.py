@@ -105,7 +105,7 @@ def parse(arguments: Mapping[Operand, Argument], options: Options) -> Request:
 
     def bias(operand: Operand, length: int) -> Matrix | None:
         given = arguments.get(operand)
-        return given and given.lines((count, length), given.dtype(dtype, FP32), why)
+        return given.lines((count, length), given.dtype(dtype, FP32), why) if given else None
 
     ids, weights = arguments[Operand.EXPERT_IDS], arguments[Operand.EXPERT_WEIGHTS]
     chosen = ids.matrix(ids.dtype(INT32, INT64))

@@ -49,7 +49,9 @@ def parse(arguments: Mapping[Operand, Argument], options: Options) -> Request:
             return gradient.lines((gradient.shape[0], gradient.shape[1]), dtype, "")
         return gradient.last_two.matrix(dtype).along(*gradient.leading)
 
-    given = {o.name.lower(): like(arguments[o], of) for o, of in _OWNERS.items() if o in arguments}
+    given: dict[str, Any] = {
+        o.name.lower(): like(arguments[o], of) for o, of in _OWNERS.items() if o in arguments
+    }
     gradients = ExpertGradients(**vars(problem.grouping), **given)
     return replace(request, problem=problem.replace(grouping=gradients))
 

@@ -13,11 +13,12 @@ from functools import cache, partial
 from types import MethodType
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling, is_exporting
 from torch.nn.utils.parametrize import is_parametrized
 
-from harness.torch import builds
+from harness.torch import builds, eager
 from harness.torch.builds import WAITING
 from harness.torch.eager import aten_product, product
 from harness.torch.functions import traced_product
@@ -29,6 +30,9 @@ LISTENERS: list[Callable[[nn.Module, Tensor, Tensor, Tensor | None], None]] = []
 
 _ORIGINALS: dict[type, type] = {}
 _LOCK, _OPEN_BLOCKS, _REPLACED = threading.Lock(), set[object](), dict[Any, Forward]()
+_linear, _is_grad_enabled = nn.functional.linear, torch.is_grad_enabled
+_any_requires_grad = torch._C._any_requires_grad
+_has_function_modes = torch._C._is_torch_function_mode_enabled
 _SWITCH_OFF = "call `accelerate(model, enabled=False)` first"
 
 
@@ -104,6 +108,23 @@ def _call(layer: Any, transposed: bool, x: Tensor) -> Tensor:
 
 class _Linear:
     def forward(self, input: Tensor) -> Tensor:  # a pickled bound method is found by this name
+        """Leaves the commonest product that `is_too_short` to PyTorch, and takes no longer over
+        it than `nn.Linear` does. In a training step, each call on the way costs a microsecond."""
+        if not is_dynamo_compiling() and type(input) is Tensor and _is_grad_enabled():
+            members = self.__dict__
+            own = members["_parameters"]
+            if (
+                type(weight := own.get("weight")) is nn.Parameter
+                and not (LISTENERS or _has_function_modes())
+                and _any_requires_grad(input, weight)
+                and type(self) in _ORIGINALS
+                and "bias" in own
+                and not ("weight" in members or "bias" in members or weight.is_meta)
+                and not ((bias := own["bias"]) is not None and bias.is_meta)
+                and not ((n := members["out_features"]) | members["in_features"]) % 8
+                and 2 * n * input.numel() < eager.FLOPS_THAT_HIDE_PYTHON
+            ):
+                return _linear(input, weight, bias)
         return _call(self, True, input)
 
 

@@ -71,7 +71,9 @@ class Layer:
         return halves
 
     def _along_m(self, operands: dict[Operand, Stored], **terms: Any) -> Gemm:
-        named = {operand.name.lower(): stored.matrix for operand, stored in operands.items()}
+        named: dict[str, Any] = {
+            operand.name.lower(): stored.matrix for operand, stored in operands.items()
+        }
         offsets = self._slots.offsets
         grouping = RowGroups(self._experts.count, offsets.matrix, named.pop("sources", None), False)
         a, b, d = (named.pop(name) for name in "abd")

@@ -18,7 +18,7 @@ def microseconds(problem: Problem, of: Columns[Any], device: DeviceSpec) -> Colu
     c, typical = FITTED, schedule_of(problem).typical()
     rows, weights = typical.rows[:, None], problem.n * problem.weights
     cluster = of.cluster_m * of.cluster_n
-    down = typical.count * np.ceil(rows / (of.tile_m * of.cluster_m)).mean(axis=0)
+    down = typical.products * np.ceil(rows / (of.tile_m * of.cluster_m)).mean(axis=0)
     across = np.ceil(weights / (of.tile_weights * of.cluster_n))
     workers = np.array(device.resident_clusters)[cluster.astype(int) - 1]
     waves = down * across / np.maximum(workers, 1)
@@ -29,7 +29,7 @@ def microseconds(problem: Problem, of: Columns[Any], device: DeviceSpec) -> Colu
     grain = np.where(of.grain, of.grain, np.maximum(of.tile_m / of.consumers, 64))
     grain = np.where((of.swapped > 0) & (of.grain == 0), of.tile_m, grain)
     padded = np.ceil(rows / np.minimum(grain, of.tile_m)) * grain
-    multiplied = typical.count * padded.mean(axis=0) / (down * of.cluster_m)
+    multiplied = typical.products * padded.mean(axis=0) / (down * of.cluster_m)
     loaded = np.minimum(multiplied, of.tile_m)
     multiply = c.wgmma_column * multiplied * of.tile_weights / 64
     left, right = np.where(of.swapped, [of.block_m, multiplied], [multiplied, of.block_n])
@@ -44,7 +44,7 @@ def microseconds(problem: Problem, of: Columns[Any], device: DeviceSpec) -> Colu
 
     block_steps = down * across * cluster * steps
     l2 = block_steps * (loaded / of.cluster_n + of.tile_weights / of.cluster_m) * 128e-9
-    share_of_b = min(1, typical.count / np.prod([axis.size for axis in problem.b.batch]))
+    share_of_b = min(1, typical.products / np.prod([axis.size for axis in problem.b.batch]))
     dram = (problem.bytes_moved - (1 - share_of_b) * problem.weights * _bytes_of_b(problem)) / 1e9
     energy = (
         c.energy_multiply * block_steps * multiplied * of.tile_weights * 128e-12

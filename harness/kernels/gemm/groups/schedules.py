@@ -32,7 +32,7 @@ class Extents(NamedTuple):
 class Typical(NamedTuple):
     """The products that a cost model should expect."""
 
-    count: float  # that are not empty
+    products: float  # that are not empty
     rows: Any  # a few equally likely heights
     depth: float
 
