@@ -24,7 +24,12 @@ from harness.storage.tuning_format_1 import migrate
 _FILE = StoredFormat("tuning table", "tune again", number=2)
 _LOCK_SECONDS = 60
 _VARIABLE = "GEMM_STAIRCASE_TUNING"
-_GROWS_WITH_M = re.compile(r"(\b(?:A|C|D|SCALE_A)=\w+)\[[^]]*:(-?\d+)\]")
+_LAYOUT_OF = r"(\b(?:{})=\w+)\[[^]]*:(-?\d+)\]"
+_GROWS_WITH_M = re.compile(
+    _LAYOUT_OF.format("A|C|D|SCALE_A|SOURCES|PREACTIVATION|GRAD_OUT|(?:GRAD_)?EXPERT_[A-Z]+")
+)
+_GROWS_WITH_K = re.compile(_LAYOUT_OF.format("A|B|SOURCES"))
+_SHAPE = re.compile(r"(\d+)(x\d+x)(\d+)")
 # Only a table may be set aside as damaged: one that shows its key, or was cut off before it.
 _SIGNATURE = re.compile(rb'"environments"|\A[\s\0{]*+("format":\s*\d+)?[\s,}]*\Z')
 
@@ -81,12 +86,19 @@ def has_table() -> bool:
 
 
 def range_of(key: str) -> str:
-    """A problem's key, less all that changes with M inside its range."""
-    m, _, rest = key.partition("x")
-    if not m.isdecimal():
+    """A problem's key, less all that changes with the number of tokens inside its range.
+
+    That number is M, except in groups along K.
+    """
+    if not (shape := _SHAPE.match(key)):
         return key
-    return f"{top_of_range(int(m))}x" + _GROWS_WITH_M.sub(
-        lambda found: f"{found[1]}[{'rows' if found[2] == '1' else 'columns'}]", rest
+    m, between, k = shape.groups()
+    if " along K " in key:
+        sizes, grows = f"{m}{between}{top_of_range(int(k))}", _GROWS_WITH_K
+    else:
+        sizes, grows = f"{top_of_range(int(m))}{between}{k}", _GROWS_WITH_M
+    return sizes + grows.sub(
+        lambda found: f"{found[1]}[{'rows' if found[2] == '1' else 'columns'}]", key[shape.end() :]
     )
 
 

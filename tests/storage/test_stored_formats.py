@@ -100,7 +100,7 @@ def test_report_knows_a_timeline_whose_keys_were_reordered(tmp_path):
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        (lambda text: text.replace(",1\n", ",2\n"), "line 2: the list has format 2: upgrade"),
+        (lambda text: text.replace(",1\n", ",3\n"), "line 2: the list has format 3: upgrade"),
         (lambda text: text[: text.index("256,bf16,gated") + 2], "line 5: the file is cut short"),
     ],
 )

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from harness.spec.errors import InputError
 from harness.storage.shapes import cublaslt_log, table, tunableop
-from harness.storage.shapes.cells import OPTIONAL_COLUMNS, cells_of, layout_note
-from harness.storage.shapes.header import FORMAT, FORMAT_COLUMN
+from harness.storage.shapes.cells import OPTIONAL_COLUMNS, cells_of
+from harness.storage.shapes.header import FORMAT_COLUMN, format_of
 from harness.storage.shapes.lines import Lines, Note
 from harness.storage.shapes.shape_list import Shape, ShapeList, Tally
+from harness.storage.shapes.summary import layout_note
 from harness.storage.shapes.values import one_line
 
 __all__ = ["Shape", "ShapeList", "layout_note", "read_shapes", "shapes_csv"]
@@ -55,8 +56,9 @@ def shapes_csv(shape_list: ShapeList) -> str:
 def _cells(shape: Shape) -> dict[str, str]:
     problem = shape.problem
     always = (problem.m, problem.n, problem.k, problem.dtype, problem.epilogue, shape.calls)
-    cells = dict(zip(_ALWAYS, map(str, always), strict=True)) | {FORMAT_COLUMN: str(FORMAT)}
-    return cells | cells_of(problem) | ({"group": one_line(shape.group)} if shape.group else {})
+    cells = dict(zip(_ALWAYS, map(str, always), strict=True)) | cells_of(problem)
+    cells[FORMAT_COLUMN] = str(format_of(cells))
+    return cells | ({"group": one_line(shape.group)} if shape.group else {})
 
 
 def _escaped(text: str) -> str:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from harness.spec.errors import InputError
 from harness.storage.shapes import values
-from harness.storage.shapes.cells import cells_in
+from harness.storage.shapes.summary import cells_in
 
 # Titles are matched as lower-case words between single spaces, and cells in lower case.
 _NOTE_OR_MEASURE = r"\b(notes?|comments?|time|[mnu]s|[tg]flops?|latency|error|speedup|[kmg]i?b)\b"
@@ -17,9 +17,10 @@ _TYPE = (
 )
 _LAYOUT_OR_OP = r"[nt]{2}|(row|col(umn)?).?major|bmm|baddbmm|(batched|grouped).?(ge)?mm"
 _BLAS = "use a_order, b_order, a_pitch and b_pitch (BLAS's column-major terms swap m and n)"
+_COUNTS = "name it calls, or add a grouping column and name it batch, experts or top_k"
 _SUMS = "our sums are in fp32"
 _RULES = (  # the words of a title, the cells that are in doubt under it, and the remedy
-    (r"^[beglh]$|bsz?|batch(es|size)?|groups|experts?|top ?k", _MANY, "name it batch or calls"),
+    (r"^[beglh]$|bsz?|batch(es|size)?|groups|experts?|top ?k", _MANY, _COUNTS),
     (r"(trans|op) ?[ab]|^[ab] ?t$|ld ?[abcd]", ".+", _BLAS),
     (r"layouts?|major|trans(pose\w*)?|strides? ?[abcd]|[abcd] ?stride", _SET, _BLAS),
     (r"order|storage|^[abcd]$", r"(row|col).*|[ntcf]|[mnk]{2}", _BLAS),
@@ -31,7 +32,7 @@ _RULES = (  # the words of a title, the cells that are in doubt under it, and th
     (  # whatever the title, if it is not that of a name
         r"^(?!acc|compute|.*(name|label|kernel))",
         f"{_TYPE}|{_LAYOUT_OR_OP}",
-        "use dtype, b_dtype, out_dtype, a_order, b_order or batch",
+        "use dtype, b_dtype, out_dtype, a_order, b_order or grouping",
     ),
 )
 _OTHER_UNIT = r"\((x ?)?(1,?0\d\d|thousands)\)|(pitch|strides) ?\(byte|offset ?\(elem"
@@ -56,7 +57,7 @@ def _rules_for(title: str, column: str | None) -> list[tuple[str, str]]:
     if column and re.search(_OTHER_UNIT, title.lower()):
         return [(".+", "write whole numbers, with pitches in elements and offsets in bytes")]
     if column:  # which we read; but `groups` may count products as well as name them
-        return [(_MANY, "name it batch or group")] if words == "groups" else []
+        return [(_MANY, "name it experts or group")] if words == "groups" else []
     if re.search(_NOTE_OR_MEASURE, words):
         return []
     return [(cells, remedy) for rule, cells, remedy in _RULES if re.search(rf"\b({rule})\b", words)]

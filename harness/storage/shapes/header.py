@@ -3,16 +3,19 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
 from harness.spec.errors import InputError
-from harness.storage.shapes import values
+from harness.storage.shapes import groupings, layouts, values
 from harness.storage.shapes.cells import OPTIONAL_COLUMNS
 from harness.storage.shapes.lines import Note
 
 # A column and not a line above the header, so that the file is still CSV to any other reader.
-FORMAT_COLUMN, FORMAT = "list_format", 1
+FORMAT_COLUMN, FORMAT = "list_format", 2
+# A table with no `grouping` has format 1, in which these titles mean nothing.
+_BESIDE_GROUPING = {"experts", *groupings.SETTINGS, *layouts.GROUPED_COLUMNS}
 
 _SYNONYMS = {
     "shape": "shapes mxnxk mnk",
@@ -21,6 +24,7 @@ _SYNONYMS = {
     "calls": "count counts callcount ncalls numcalls",
     "group": "groups",
     "batch": "batchcount",
+    "experts": "numexperts nexperts",
     "bias": "hasbias",
     "b_dtype": "wdtype weightdtype",
     "out_dtype": "outputdtype ddtype outtype outputtype",
@@ -51,12 +55,19 @@ class Header:
             note(f"not reading the columns {', '.join(map(values.quoted, self.unknown[:20]))}")
 
 
+def format_of(columns: Collection[str]) -> int:
+    """The lowest that can hold a row with these cells, so that most lists suit older readers."""
+    return 2 if "grouping" in columns else 1
+
+
 def header_in(line: str) -> Header | None:
     text = re.sub(r"^\s*(#+|//)(\s+|(?=\w))|\s# +[^\s,;|].*", "", line.rstrip("\n"))
     found = []
     for separator in ",;\t| ":
         titles = split(text, separator) or []
         columns = [_column(title) for title in titles]
+        if "grouping" not in columns:
+            columns = [None if column in _BESIDE_GROUPING else column for column in columns]
         if {"m", "n", "k"} <= set(columns):
             columns = [None if column == "shape" else column for column in columns]
         elif "shape" not in columns:

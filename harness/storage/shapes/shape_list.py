@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from harness.spec import Problem
 from harness.spec.errors import InputError
+from harness.storage.shapes.groupings import why_not_listed
 
 _MAX_DISTINCT = 100_000  # bounds the memory that any file can take
 
@@ -32,6 +33,8 @@ class Tally:
 
     def place(self, call: Call, group: str | None = None) -> int:
         """Its index in `calls`. A log keeps that, because hashing a Problem is slow."""
+        if isinstance(call, Problem):
+            call = why_not_listed(call) or call
         place = self._places.setdefault((call, group), len(self.calls))
         if place == _MAX_DISTINCT:
             raise InputError(f"there are over {_MAX_DISTINCT:,} different shapes: split the file")

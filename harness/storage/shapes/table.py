@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from itertools import filterfalse
 
 from harness.spec.errors import InputError
-from harness.storage.shapes import doubts, values
-from harness.storage.shapes.cells import call_from, cells_in
+from harness.storage.shapes import doubts, groupings, values
+from harness.storage.shapes.cells import call_from
 from harness.storage.shapes.header import FORMAT, FORMAT_COLUMN, Header, header_in, split
 from harness.storage.shapes.lines import MAX_LINE, Note
 from harness.storage.shapes.shape_list import Call, Tally
+from harness.storage.shapes.summary import cells_in
 
 REMEDY = "write a header such as m,n,k,dtype and a row for each shape, or lines such as 512x768x64"
 
@@ -23,9 +24,11 @@ _SHAPE = re.compile(rf"({_SIZE}){_TIMES}({_SIZE}){_TIMES}({_SIZE})(?=$|[\s,;|\"]
 _LIKE_A_SHAPE = re.compile(rf"^\W*[0-9][0-9.]*($|[\s,;|\"]+-?[0-9]|{_TIMES}\S)|[0-9]x[0-9]+x[0-9]")
 _SIZES = re.compile(r"(\D*+\d++){3}")
 _TOTAL = re.compile(r"(grand |sub)?(total|sum)s?:?", re.IGNORECASE)
-_WHOLE_COLUMN = re.compile(r"[mnk]|calls|batch|\w+_(pitch|offset)")
+_WHOLE_COLUMN = re.compile(r"[mnk]|calls|batch|experts|\w+_(pitch|offset)")
 _HASH = re.compile(r'((?:"[^"]*"|[^"])*?) (#(?: .*)?)')
 _COMMENT_NOTE = "taken for a comment: {}; put quotation marks round a name that holds a #"
+_BATCHED = "batched"
+_BATCHED_NOTE = "a batch is skipped, unless a column named grouping says batched"
 _NO_VALUE = ("", "-", "n/a", "na", "nan", "null")
 
 
@@ -73,6 +76,7 @@ def _find_header(start: list[str]) -> tuple[int, Header | None]:
 def _read_rows(lines: Iterator[str], header: Header, note: Note) -> Tally:
     header.adopt(note)
     tally, sums = Tally(), dict.fromkeys("mnk", 0)
+    has_skipped_a_batch = False
     for line in filterfalse(is_blank, lines):
         if is_comment(line):
             if _SIZES.match(line):
@@ -87,6 +91,9 @@ def _read_rows(lines: Iterator[str], header: Header, note: Note) -> Tally:
                 note(f"taken for a row of totals: {values.quoted(line.strip())}")
                 continue
             call = _add(cells, tally, decimal_comma=header.separator == ";")
+            if call == _BATCHED and not has_skipped_a_batch:
+                has_skipped_a_batch = True
+                note(_BATCHED_NOTE)
             for title, column, text in zip(header.titles, header.columns, row, strict=False):
                 if text.lower() not in _NO_VALUE and not isinstance(call, str):
                     doubts.check(title, column, text, cells.get("dtype", "fp16"))
@@ -194,13 +201,16 @@ def _add(cells: dict[str, str], tally: Tally, decimal_comma: bool = False) -> Ca
     for name in filter(_WHOLE_COLUMN.fullmatch, cells):
         cells[name] = values.ungrouped(name, cells[name], decimal_comma)
     calls = values.whole("calls", cells.get("calls", "1"), 1, _MAX_CALLS)
-    batch = values.whole("batch", cells.get("batch", "1"), 1, _MAX_CALLS)
+    grouping = groupings.name_in(cells)
+    batch = 1 if grouping else values.whole("batch", cells.pop("batch", "1"), 1, _MAX_CALLS)
     group = values.one_line(cells.get("group", ""))
     if len(group) > _MAX_GROUP:
         raise InputError(f"the group's name is over {_MAX_GROUP} characters: shorten it")
+    if grouping == "moe":
+        cells["epilogue"] = values.epilogue(cells.get("epilogue", "silu")).removeprefix("gated_")
     if values.flag("bias", cells.get("bias", "0")):
         epilogue = values.epilogue(cells.get("epilogue", "none")).removeprefix("bias")
         cells["epilogue"] = f"bias {epilogue}".removesuffix("none")
-    call = "batched" if batch > 1 else call_from(cells)
+    call = _BATCHED if batch > 1 else call_from(cells)
     tally.add(call, calls, group or None)
     return call

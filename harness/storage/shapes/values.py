@@ -25,6 +25,8 @@ EPILOGUE_SPELLINGS = {name.replace("_", ""): name for name in (*EPILOGUES, *GATE
 EPILOGUE_SPELLINGS |= {"default": "none", "identity": "none", "swish": "silu"}
 EPILOGUE_SPELLINGS |= {f"{name}bias".replace("_", ""): f"bias_{name}" for name in ACTIVATIONS}
 EPILOGUE_SPELLINGS |= {"swiglu": "gated_silu", "geglu": "gated_gelu", "reglu": "gated_relu"}
+GPT_OSS = "gpt_oss"  # an expert layer's clamped gate
+EPILOGUE_SPELLINGS |= {name.replace("_", ""): name for name in (GPT_OSS, f"bias_{GPT_OSS}")}
 _TRUE = ("1", "1.0", "true", "yes", "y", "on")
 FALSE = ("0", "0.0", "false", "no", "n", "off")
 _JOINERS = "\u200c\u200d"  # part of the spelling in several scripts
@@ -98,7 +100,7 @@ def dtype(name: str, text: str) -> DType:
 
 def epilogue(text: str) -> str:
     if squeezed(text) not in EPILOGUE_SPELLINGS:
-        names = ", ".join((*EPILOGUES, *GATED_EPILOGUES))
+        names = ", ".join((*EPILOGUES, *GATED_EPILOGUES, GPT_OSS, f"bias_{GPT_OSS}"))
         raise InputError(f"epilogue is {quoted(text)}: use one of {names}")
     return EPILOGUE_SPELLINGS[squeezed(text)]
 
