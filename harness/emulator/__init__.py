@@ -3,7 +3,7 @@
 from harness.emulator.findings import Counted, Counts, Fault, Finding, Location
 from harness.emulator.run import Emulation, emulate
 from harness.emulator.sizes import SMALL_H100, small_problem
-from harness.emulator.verdict.reference import reference, seeded_inputs
+from harness.emulator.verdict.reference import reference, references, seeded_inputs
 
 __all__ = [
     "SMALL_H100",
@@ -15,6 +15,7 @@ __all__ = [
     "Location",
     "emulate",
     "reference",
+    "references",
     "seeded_inputs",
     "small_problem",
 ]

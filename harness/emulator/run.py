@@ -19,8 +19,8 @@ from harness.emulator.ptx import parse_entry
 from harness.emulator.scheduler import run_grid
 from harness.emulator.sizes import SMALL_H100, check_size
 from harness.emulator.verdict.output import judge
-from harness.emulator.verdict.product import Inputs
-from harness.emulator.verdict.reference import reference, seeded_inputs
+from harness.emulator.verdict.product import Inputs, outputs_of
+from harness.emulator.verdict.reference import references, seeded_inputs
 from harness.spec.device import DeviceSpec
 from harness.spec.launch import ALPHA, BETA
 from harness.spec.operands import C, D, Operand, Workspace
@@ -40,10 +40,15 @@ _RING_FAULTS = (
 
 @dataclass(frozen=True)
 class Emulation:
-    output: Array  # D, in its own type, with NaN wherever nothing was stored
+    outputs: dict[Operand, Array]  # in their own types, with NaN wherever nothing was stored
+    workspaces: dict[str, Array]  # the bytes of each, as the last launch left them
     findings: list[Finding]  # none for a right kernel; otherwise the likeliest cause first
     by_line: list[Counted]
     finished: bool  # or else a fault stopped it, and the output and the counts are partial
+
+    @property
+    def output(self) -> Array:
+        return self.outputs[D]
 
     @property
     def counts(self) -> Counts:
@@ -71,6 +76,12 @@ def emulate(
     chains: list[Chain] = []
     grids: list[Grid] = []
     by_line: list[Counted] = []
+
+    def result(findings: list[Finding], finished: bool) -> Emulation:
+        outputs = {operand: buffers[operand].elements() for operand in outputs_of(problem)}
+        spaces = {name: b.data[: b.high] for name, b in buffers.items() if isinstance(name, str)}
+        return Emulation(outputs, spaces, _with_hints(findings, grids), by_line, finished)
+
     with np.errstate(all="ignore"):  # lanes that are switched off compute on anything
         for step, (program, code) in zip(steps, programs, strict=True):
             grids.append(grid := Grid(step, program, memory, random))
@@ -79,14 +90,12 @@ def emulate(
             findings = run_grid(grid, code, device)
             by_line += _take_counts(grid, len(grids) - 1)
             if findings:
-                findings += _doubts_behind(findings[0], memory)
-                return Emulation(
-                    buffers[D].elements(), _with_hints(findings, grids), by_line, False
-                )
+                return result(findings + _doubts_behind(findings[0], memory), False)
             chains += grid.chains
-        right = reference(problem, inputs, fp16_sums)
-        findings = judge(buffers[D], problem, inputs, right, memory, chains)
-    return Emulation(buffers[D].elements(), _with_hints(findings, grids), by_line, True)
+        findings = []
+        for operand, right in references(problem, inputs, fp16_sums).items():
+            findings += judge(buffers[operand], problem, inputs, right, memory, chains)
+    return result(findings, True)
 
 
 def require_fit(steps: Sequence[Step], problem: Problem) -> None:
@@ -125,12 +134,13 @@ def _allocate(
 ) -> Buffers:
     buffers: Buffers = {}
     for operand, matrix in problem.operands.items():
+        is_input = operand not in outputs_of(problem)
         if operand is C and problem.in_place:
             buffers[C] = buffers[D]
             buffers[D].is_set = True
         else:
-            buffers[operand] = memory.allocate(operand.name, matrix, operand is D, operand is not D)
-        if operand is not D:
+            buffers[operand] = memory.allocate(operand.name, matrix, not is_input, is_input)
+        if is_input:
             buffers[operand].elements()[...] = inputs[operand]
     spaces = [a.memory for step in steps for a in step.addresses if isinstance(a.memory, Workspace)]
     for name, size in {s.name: s.bytes for s in sorted(spaces, key=lambda s: s.bytes)}.items():
@@ -154,8 +164,8 @@ def bind(grid: Grid, step: Step, buffers: Buffers, problem: Problem) -> None:
             place = value.memory
             buffer = buffers.get(place.name if isinstance(place, Workspace) else place)
             if buffer and value.tiling:
-                grid.tensor_maps[address] = buffer, value.tiling
-            value = (buffer.address if buffer else 0).to_bytes(8, "little")
+                grid.tensor_maps[address] = buffer, value.tiling, value.offset
+            value = (buffer.address + value.offset if buffer else 0).to_bytes(8, "little")
         elif isinstance(value, FactorBytes):  # the call's own, and not the one that was planned
             factor = {ALPHA: problem.alpha, BETA: problem.beta}[value.factor.index]
             value = np.float32(factor).tobytes()

@@ -46,7 +46,7 @@ def grouped(rows, groups):
 )
 def test_each_group_gets_its_own_weight_and_the_rest_is_zero(rows, offsets, sizes):
     factors = np.arange(1, len(offsets) + 1)
-    given = {A: 1, B: factors.repeat(24)[:, None], OFFSETS: offsets}
+    given = {A: 1, B: factors[:, None, None], OFFSETS: offsets}
     got = output("11", grouped(rows, len(offsets)), given)
     want = [*(16 * factors).repeat(sizes), *[0] * (rows - sum(sizes))]
     assert (got == np.array(want)[:, None]).all()
@@ -55,7 +55,7 @@ def test_each_group_gets_its_own_weight_and_the_rest_is_zero(rows, offsets, size
 def test_a_group_of_nan_leaves_the_others_bits_alone():
     problem, offsets = grouped(134, 3), {OFFSETS: [3, 133, 134]}
     clean, inputs = run("11", problem, offsets)
-    inputs[A][3:133] = inputs[B][24:48] = np.nan
+    inputs[A][3:133] = inputs[B][1] = np.nan
     spoilt, _ = run("11", problem, inputs)
     others = [0, 1, 2, 133]
     assert clean.output[others].any() and np.isnan(spoilt.output[3:133]).all()

@@ -4,7 +4,10 @@ The bytes move when the copy is issued, and only the news that it has ended come
 kernel can tell, since touching them in between is reported.
 """
 
+from collections import Counter
 from collections.abc import Callable
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +28,7 @@ family = Family()
 
 _HINT = r"(?:\.L2::\w+)*"
 _COUNTED = r"\.mbarrier::complete_tx::bytes"
-_TENSOR = r"(\.tensor\.2d)?"
+_TENSOR = r"(\.tensor\.[2-5]d)?"
 
 
 class _Span(NamedTuple):
@@ -92,7 +95,39 @@ def _commit_or_wait(d: Decoder, bulk: str | None, action: str) -> Operation:
                 groups.open = []
             while action != "commit_group" and len(groups.committed) > pending:
                 for access in groups.committed.pop(0):
-                    warp.history.end(access, warp.agent, warp.now)
+                    if warp.history.agent[access.number] == warp.copy_agent:
+                        warp.clock[warp.copy_agent] = max(
+                            warp.clock[warp.copy_agent], access.number
+                        )
+                    else:
+                        warp.history.end(access, warp.agent, warp.now)
+
+    return run
+
+
+@family.form(r"cp\.async\.mbarrier\.arrive\.noinc(\.shared(?:::cta)?)?\.b64")
+def _arrive_after_copies(d: Decoder, space: str | None) -> Operation:
+    address = d.address(0, space and "shared")
+
+    def run(warp: Warp) -> None:
+        site, history, known = Site(d.instruction, warp), warp.history, warp.release()
+
+        def why() -> tuple[Fault, str]:
+            return Fault.MISSING_WAIT, f"No wait has seen the arrival at {site.location}."
+
+        for access in reversed([*chain(*warp.copies.committed), *warp.copies.open]):
+            if history.time[access.number] != NEVER:
+                break
+            history.end(access, warp.copy_agent, access.number)
+            access.why_unfinished = why
+        known[warp.copy_agent] = len(history.accesses)
+
+        def arrive(barrier: Mbarrier, lanes: int) -> None:
+            barrier.arrive(lanes, site, known)
+            warp.grid.progress += 1
+
+        for at, lanes in Counter(address(warp)[numbers_of(warp.active)].tolist()).items():
+            warp.grid.later(partial(arrive, barrier_at(warp, at)[1], lanes))
 
     return run
 
@@ -155,11 +190,15 @@ def _span_reader(d: Decoder, operand: int, is_tensor: bool) -> Callable[[Warp, i
                 "its tensor map is not one that the plan passed. Take it as a `const "
                 "__grid_constant__ TensorMap` parameter, and hand it on by reference.",
             )
-        buffer, tiling = warp.grid.tensor_maps[at]
+        buffer, tiling, skipped = warp.grid.tensor_maps[at]
+        if len(values) != (rank := 2 + len(tiling.batch)):
+            message = f"it gives {len(values)} coordinates, and {buffer.name}'s map has {rank}."
+            raise FaultError(Fault.OUT_OF_BOUNDS, message)
+        check_alignment(buffer.start + skipped, CHUNK, "the tensor map's address")
         if tiling.swizzle > tiling.box[0] * tiling.dtype.size:
             raise d.not_modelled("a box that is narrower than its swizzle")
         check_alignment(values[0] * tiling.dtype.size, CHUNK, "the box's first x")
-        box = Box(buffer, tiling, values[0], values[1], start)
+        box = Box(buffer, tiling, skipped, values[0], values[1], tuple(values[2:]), start)
         return _Span(buffer, *box.in_global(), box.in_shared(), box)
 
     return read
@@ -213,6 +252,8 @@ def _bulk_store(d: Decoder, tensor: str | None) -> Operation:
         for lane in numbers_of(warp.active).tolist():
             block, start = warp.block.cluster.block_at(source(warp).item(lane) - SHARED_BASE)
             span, access = span_of(warp, lane, start), warp.history.add("TMA store", site, True)
+            if span.box and min(span.box.x, span.box.y, *span.box.outer) < 0:
+                raise FaultError(Fault.OUT_OF_BOUNDS, "only a load takes a negative coordinate.")
             block.shared.check_range(start, start + CHUNK * len(span.in_shared))
             values = block.shared.read(span.in_shared, CHUNK, access, None)
             # Like the hardware, it writes the whole of a chunk that the matrix ends in.

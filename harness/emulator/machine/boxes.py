@@ -22,8 +22,10 @@ def swizzled(offsets: Array, swizzle: int) -> Array:
 class Box(NamedTuple):
     buffer: Buffer
     tiling: Tiling
+    skipped: int  # bytes of the buffer before its tensor map starts
     x: int
     y: int
+    outer: tuple[int, ...]  # its place in the batch
     start: int  # in shared memory
 
     def in_shared(self) -> Array:
@@ -38,7 +40,10 @@ class Box(NamedTuple):
         lines = self.y + np.arange(tiling.box[1])[:, None]
         inside = (tiling.sizes[0] * size - along).clip(0, CHUNK) * (along >= 0)
         inside = inside * ((lines >= 0) & (lines < tiling.sizes[1]))
-        return (self.buffer.start + lines * tiling.pitch_bytes + along).ravel(), inside.ravel()
+        first = self.buffer.start + self.skipped
+        for at, axis in zip(self.outer, tiling.batch, strict=True):
+            first, inside = first + at * axis.stride, inside * (0 <= at < axis.size)
+        return (first + lines * tiling.pitch_bytes + along).ravel(), inside.ravel()
 
     def coordinates(self, offsets: Array) -> tuple[Array, Array]:
         """The row and the k of the elements that it put at these offsets."""

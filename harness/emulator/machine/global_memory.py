@@ -10,7 +10,7 @@ from harness.emulator.program import FIRST_ARRAY, WINDOW_BITS, Array, middle_of
 from harness.emulator.ptx import Instruction
 from harness.spec.arithmetic import round_up
 from harness.spec.dtypes import numpy_dtype_named
-from harness.spec.matrix import BASE_ALIGNMENT, Matrix
+from harness.spec.matrix import BASE_ALIGNMENT, Axis, Matrix
 
 GUARD = 0xFF  # a NaN in every type
 SECTOR_BYTES, LINE_BYTES = 32, 128
@@ -18,10 +18,11 @@ _VECTOR_BYTES = 16
 
 
 def elements_in(memory: bytes | bytearray | Array, first: int, matrix: Matrix) -> Array:
-    """A view, in the matrix's own type. Its first element lies `first` bytes into the memory."""
-    dtype, size = numpy_dtype_named(matrix.dtype.numpy_name), matrix.dtype.size
-    strides = (matrix.row_stride * size, matrix.col_stride * size)
-    return np.ndarray((matrix.rows, matrix.cols), dtype, memory, first, strides)
+    """A view, in the matrix's own type and with its batch's axes first. Its first element lies
+    `first` bytes into the memory."""
+    dtype, shape = numpy_dtype_named(matrix.dtype.numpy_name), [size for size, _ in matrix.axes]
+    strides = [stride * dtype.itemsize for _, stride in matrix.axes]
+    return np.ndarray(shape, dtype, memory, first, strides)
 
 
 class Buffer:
@@ -53,11 +54,9 @@ class Buffer:
 
     def element_offsets(self) -> Array:
         assert self.matrix
-        matrix = self.matrix
-        rows, cols = np.ogrid[: matrix.rows, : matrix.cols]
-        return (
-            self.start + (rows * matrix.row_stride + cols * matrix.col_stride) * matrix.dtype.size
-        )
+        size = self.matrix.dtype.size
+        along = np.ix_(*(np.arange(count) * stride * size for count, stride in self.matrix.axes))
+        return sum(along, np.array(self.start))
 
     def elements(self) -> Array:
         assert self.matrix
@@ -67,9 +66,16 @@ class Buffer:
         matrix, byte = self.matrix, offset - self.start
         if not matrix or not (matrix.is_row_major or matrix.is_column_major):
             return f"byte {byte:,} of {self.name}, which has {self.high - self.low:,}"
-        line, along = divmod(byte // matrix.dtype.size, matrix.pitch)
-        row, col = (line, along) if matrix.is_row_major else (along, line)
-        return f"{self.name}[{row}, {col}], and {self.name} is {matrix.rows}x{matrix.cols}"
+        element, index = byte // matrix.dtype.size, [0] * len(matrix.axes)
+        for axis, (_, stride) in sorted(enumerate(matrix.axes), key=_outermost_first):
+            if stride > 0:
+                index[axis], element = divmod(element, stride)
+        shape = "x".join(str(size) for size, _ in matrix.axes)
+        return f"{self.name}{index}, and {self.name} is {shape}"
+
+
+def _outermost_first(numbered: tuple[int, Axis]) -> tuple[int, int]:
+    return -numbered[1].stride, numbered[1].size
 
 
 class GlobalMemory:

@@ -123,6 +123,7 @@ class Warp(Actor):
         self.fenced = np.zeros_like(self.clock)  # what a relaxed arrival passes on
         self.carry = np.zeros(32, bool)
         self.copies = Groups()
+        self.copy_agent = next(cluster.new_agent)  # times the copies that an mbarrier is told of
         self.bulk_stores: dict[int, Groups] = defaultdict(Groups)  # by lane
         self.multiplies = Multiplies()
         self.register_limit = grid.registers
@@ -188,7 +189,7 @@ _STAY = (
 class Cluster:
     def __init__(self, grid: "Grid", index: int) -> None:
         self.grid, self.index, size = grid, index, grid.launch.cluster
-        self.agents = 1 + size * (2 * grid.warps + MOST_MBARRIERS)
+        self.agents = 1 + size * (3 * grid.warps + MOST_MBARRIERS)
         self.new_agent = count(1)
         self.history = History(self.agents)
         self.blocks = [Block(self, index * size + rank, rank) for rank in range(size)]
@@ -215,7 +216,8 @@ class Grid:
         self.runs = [0] * len(program.instructions)  # how often a warp has run each
         self.warps = ceil_div(self.launch.threads, 32)  # in a block
         self.registers = round_up(step.kernel.entries[self.launch.entry].registers, 8)
-        self.tensor_maps: dict[int, tuple[Buffer, Tiling]] = {}  # by their parameters' addresses
+        # By their parameters' addresses, each with the bytes of the buffer that it skips.
+        self.tensor_maps: dict[int, tuple[Buffer, Tiling, int]] = {}
         self.parameters: dict[object, list[Array]] = {}  # as each ld.param found them
         self.round = 0
         self.progress = 0  # rises with whatever could end a wait

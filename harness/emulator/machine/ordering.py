@@ -1,8 +1,9 @@
 """What each warp knows to have happened: vector clocks, and the history of shared accesses.
 
 An *agent* is whatever has a time of its own: a warp counts its releases, a warpgroup its wgmmas,
-and an mbarrier its phases. A clock has two halves. The first holds each agent's latest known time,
-and the second the latest that a `fence.proxy.async` is known to follow.
+and an mbarrier its phases. A warp's cp.async have one too, since they end in order. A clock has two
+halves. The first holds each agent's latest known time, and the second the latest that a
+`fence.proxy.async` is known to follow.
 """
 
 from collections.abc import Callable

@@ -28,6 +28,13 @@ class _Traced(NamedTuple):
     def name(self) -> str:
         return self.box.buffer.name
 
+    def needed(self, index: tuple[int, ...]) -> tuple[int, ...]:
+        """The box's last coordinates, for the product at this place."""
+        return tuple(at % axis.size for at, axis in zip(index, self.box.tiling.batch, strict=False))
+
+    def is_of(self, index: tuple[int, ...]) -> bool:
+        return self.box.outer == self.needed(index)
+
     @property
     def k_range(self) -> Array:
         return (self.ks[0][:, None] + np.arange(_SAMPLED)).ravel()
@@ -70,44 +77,52 @@ def explain_multiplies(
     k: int,
     store: Site,
     band: tuple[Array, Array],
-    first_weight_row: int,
+    index: tuple[int, ...],
 ) -> Finding | None:
     """`band` is the rows and the columns round the element that the storing warpgroup wrote.
 
-    Column 0 of this row of D comes from B's `first_weight_row`.
+    `index` is the place of its product in a batch, or its group.
     """
-    row_of_b = first_weight_row + col
     own = [chain for chain in chains if chain.multiplies[0].site.actor is store.actor]
     for chain in own:
         if finding := next(_misreadings(chain), None):
             return finding
     traced = {chain: pair for chain in chains if (pair := _operands(chain.multiplies[0]))}
     feeding = [
-        c for c, (a, b) in traced.items() if row in a.rows and row_of_b in b.rows and b.name != "UP"
+        chain
+        for chain, (a, b) in traced.items()
+        if row in a.rows and col in b.rows and b.name != "UP" and a.is_of(index) and b.is_of(index)
     ]
     own = [chain for chain in own if chain in traced]
     if own and not set(own) & set(feeding):
         chain = min(
             own,
             key=lambda c: (
-                abs(traced[c][0].rows - row).min() + abs(traced[c][1].rows - row_of_b).min()
+                abs(traced[c][0].rows - row).min() + abs(traced[c][1].rows - col).min(),
+                sum(not each.is_of(index) for each in traced[c]),
             ),
         )
         a, b = traced[chain]
+        if other := next((each for each in (a, b) if not each.is_of(index)), None):
+            return _finding(
+                chain.multiplies[0].site,
+                f"this wgmma read {other.name}{list(other.box.outer)}, and output row {row} needs "
+                f"{other.name}{list(other.needed(index))}. Check the TMA load's last coordinates.",
+                other.loaded_at,
+                store,
+            )
         operand, axis, wanted = (
             (a, "rows", band[0]) if row not in a.rows else (b, "columns", band[1])
         )
         rows = operand.rows
         if operand.read is chain.multiplies[0].left:  # of the whole warpgroup
             rows = rows[0] - store.actor.index % 4 * 16 + np.arange(64)
-        shift = first_weight_row if operand is b else 0
-        if list(rows - shift) == list(wanted):
+        if list(rows) == list(wanted):
             return None  # the right rows were multiplied, and then stored in the wrong places
-        needed = f", for which this group needs its rows {spans(wanted + shift)}" * bool(shift)
         return _finding(
             chain.multiplies[0].site,
             f"this wgmma read {operand.name}'s rows {spans(rows)} for output {axis} "
-            f"{spans(wanted)}{needed}. Check where its descriptor starts, the coordinates of the "
+            f"{spans(wanted)}. Check where its descriptor starts, the coordinates of the "
             "TMA load, and where the sums are stored.",
             operand.loaded_at,
             store,

@@ -13,7 +13,11 @@ from harness.emulator.verdict.multiplies import explain_multiplies
 from harness.emulator.verdict.product import Inputs
 from harness.emulator.verdict.reference import Reference
 from harness.emulator.verdict.values import explain_fragments, miscounted, moved
-from harness.spec.aspects.aspect import SINGLE, Group
+from harness.spec.aspects.aspect import Group
+from harness.spec.aspects.depth_groups import DepthGroups
+from harness.spec.aspects.experts import Experts
+from harness.spec.aspects.row_groups import RowGroups
+from harness.spec.operands import Operand
 from harness.spec.problem import Problem
 
 _MOST_DOUBTS = 3
@@ -32,30 +36,52 @@ def judge(
     memory: GlobalMemory,
     chains: list[Chain],
 ) -> list[Finding]:
-    """The cause first, where one is found, and then the symptom."""
-    got = output.elements().astype(np.float64)
-    writers = output.writers[output.element_offsets()]
-    if not output.is_set and not writers.all():
-        return [_not_written(writers, memory)]
-    if not (wrong := right.wrong(got)).any():
-        return []
+    """Of the first matrix of a batch that is not right: the cause, where one is found, and then
+    the symptom."""
+    offsets, elements = output.element_offsets(), output.elements()
+    for index in np.ndindex(offsets.shape[:-2]):
+        name, own = f"{output.name}{list(index) or ''}", right.at(index)
+        got, writers = elements[index].astype(np.float64), output.writers[offsets[index]]
+        if not output.is_set and not writers[own.stored].all():
+            return [_not_written(name, writers, own.stored, memory)]
+        if (stray := ~own.stored & (writers > 0)).any():
+            message = f"{_region(name, stray)} are stored, and belong to no product."
+            store = memory.stores[writers[stray][0]]
+            return [Finding(Fault.OUT_OF_BOUNDS, message, (store.location,))]
+        if own.wrong(got).any():
+            return _explained(output, index, problem, inputs, own, memory, chains)
+    return []
+
+
+def _explained(
+    output: Buffer,
+    index: tuple[int, ...],
+    problem: Problem,
+    inputs: Inputs,
+    right: Reference,
+    memory: GlobalMemory,
+    chains: list[Chain],
+) -> list[Finding]:
+    name, offsets = f"{output.name}{list(index) or ''}", output.element_offsets()[index]
+    got, writers = output.elements()[index].astype(np.float64), output.writers[offsets]
+    wrong = right.wrong(got)
     row, col = map(int, np.argwhere(wrong)[0])
-    store = memory.stores.get(writers[row, col])
+    store, element = memory.stores.get(writers[row, col]), f"{name}[{row}, {col}]"
     symptom = Finding(
         Fault.WRONG_RESULT,
-        f"{_region(wrong)} are wrong. D[{row}, {col}] is {got[row, col]:.6g}, and should be "
+        f"{_region(name, wrong)} are wrong. {element} is {got[row, col]:.6g}, and should be "
         f"{right.want[row, col]:.6g}.",
         (store.location,) if store else (),
     )
-    groups = problem.grouping.groups(inputs)
-    group = next((group for group in groups if row in group.rows), None)
-    if problem.grouping != SINGLE:
-        symptom = replace(symptom, message=f"{symptom.message} {_group_of(row, group, groups)}")
-    if race := _race_between_blocks(output, row, col, memory):
+    groups = problem.grouping.groups(problem.m, problem.k, inputs)
+    group = next((g for g in groups if row in g.rows and index in ((), g.index)), None)
+    if isinstance(problem.grouping, RowGroups):
+        symptom = replace(symptom, message=f"{symptom.message} {_group_of(row, group)}")
+    if race := _race_between_blocks(output, offsets[row, col], element, memory):
         return [race, symptom]
-    if store and group:
+    if store and group and output.name == "D" and _is_traceable(problem):
         band = _band(writers, row, col, memory)
-        cause = explain_multiplies(chains, row, col, problem.k, store, band, group.first_weight_row)
+        cause = explain_multiplies(chains, row, col, problem.k, store, band, group.index)
         if cause := cause or explain_fragments(store, inputs):
             return [cause, symptom]
     if np.isnan(got[wrong]).any() and memory.doubts:
@@ -63,18 +89,24 @@ def judge(
     if np.isnan(got[row, col]):
         return [replace(symptom, message=f"{symptom.message} {_UNSET_VARIABLE}")]
     is_plain = problem.flops and not problem.operations and not problem.aspects
-    if message := moved(got, wrong, right) or (is_plain and miscounted(got, wrong, right, inputs)):
+    message = moved(name, got, wrong, right)
+    if message := message or (miscounted(got, wrong, right, inputs) if is_plain else None):
         return [replace(symptom, message=f"{message} {symptom.message}")]
     if not got[wrong].any():
         return [replace(symptom, message=f"{symptom.message} Every wrong one is zero.")]
     return [symptom]
 
 
+def _is_traceable(problem: Problem) -> bool:
+    """Whether D[i, j] is a sum over all of A's row i and B's row j."""
+    is_indirect = problem.interleaved or Operand.SOURCES in problem.operands
+    return not is_indirect and not isinstance(problem.grouping, DepthGroups | Experts)
+
+
 def _race_between_blocks(
-    output: Buffer, row: int, col: int, memory: GlobalMemory
+    output: Buffer, offset: int, element: str, memory: GlobalMemory
 ) -> Finding | None:
     """Only in the last launch, and only if it has no way for blocks to take turns."""
-    offset = output.element_offsets()[row, col]
     if output.earlier_writers[offset] <= memory.stores_before_launch:
         return None
     last, earlier = (memory.stores[of[offset]] for of in (output.writers, output.earlier_writers))
@@ -82,30 +114,32 @@ def _race_between_blocks(
     if may_take_turns or last.actor.block_index == earlier.actor.block_index:
         return None
     message = (
-        f"two blocks race to store D[{row}, {col}]. Check where each block's tile ends, and to "
+        f"two blocks race to store {element}. Check where each block's tile ends, and to "
         "what its stores are clipped."
     )
     return Finding(Fault.WRONG_RESULT, message, (last.location, earlier.location))
 
 
-def _group_of(row: int, group: Group | None, groups: list[Group]) -> str:
+def _group_of(row: int, group: Group | None) -> str:
     if group is None:
         return f"Row {row} is in no group."
-    return f"Row {row} is in group {groups.index(group)}, which has rows {spans(group.rows)}."
+    return f"Row {row} is in group {group.index[0]}, which has rows {spans(group.rows)}."
 
 
-def _region(chosen: Array) -> str:
+def _region(name: str, chosen: Array) -> str:
     rows, cols = (spans(np.flatnonzero(chosen.any(axis=axis))) for axis in (1, 0))
-    return f"{chosen.sum():,} of D's {chosen.size:,} elements, in rows {rows} and columns {cols},"
+    count = f"{chosen.sum():,} of {name}'s {chosen.size:,} elements"
+    return f"{count}, in rows {rows} and columns {cols},"
 
 
-def _not_written(writers: Array, memory: GlobalMemory) -> Finding:
-    message = f"{_region(writers == 0)} are never stored."
+def _not_written(name: str, writers: Array, stored: Array, memory: GlobalMemory) -> Finding:
+    missing = stored & (writers == 0)
+    message = f"{_region(name, missing)} are never stored."
     if not writers.any():
         return Finding(Fault.NOT_WRITTEN, message)
     written = np.argwhere(writers)
-    row, col = written[abs(written - np.argwhere(writers == 0)[0]).sum(axis=1).argmin()]
-    message += f" The nearest that is, D[{row}, {col}], is stored here."
+    row, col = written[abs(written - np.argwhere(missing)[0]).sum(axis=1).argmin()]
+    message += f" The nearest that is, {name}[{row}, {col}], is stored here."
     return Finding(Fault.NOT_WRITTEN, message, (memory.stores[writers[row, col]].location,))
 
 

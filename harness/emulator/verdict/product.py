@@ -1,43 +1,120 @@
-"""A GEMM's sums before its epilogue, in float64, whatever its grouping and its formats."""
+"""A GEMM's sums in float64, whatever its grouping and its formats, and how their errors grow."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from harness.emulator.program import Array
 from harness.spec.aspects.aspect import UNQUANTISED
+from harness.spec.aspects.depth_groups import DepthGroups
+from harness.spec.aspects.experts import ExpertGradients
 from harness.spec.dtypes import numpy_dtype_named
-from harness.spec.operands import Operand
+from harness.spec.matrix import Matrix
+from harness.spec.operands import UP, A, B, D, Operand
 from harness.spec.problem import Problem
 
-Inputs = Mapping[Operand, Array]
+Inputs = Mapping[Operand, Array]  # each with its batch's axes first, or with 1 where it repeats
 
 
 class Product(NamedTuple):
-    sums: Array
+    sums: Array  # in D's shape
     typical_term: float  # the standard deviation of one of the K terms of a sum
 
 
-def product_of(problem: Problem, inputs: Inputs) -> Product:
-    a, b = problem.quantisation.dequantised(inputs)
-    sums = np.zeros((problem.m, problem.n))
-    for rows, first in problem.grouping.groups(inputs):
-        sums[rows.start : rows.stop] = a[rows.start : rows.stop] @ b[first : first + problem.n].T
+class Expected(NamedTuple):
+    """Some rows of one of an output's matrices, before they are rounded to its type."""
+
+    operand: Operand
+    place: tuple[int, ...]  # in the batch
+    rows: slice
+    want: Array
+    slack: Array  # how far from that a right kernel may be
+
+
+@dataclass(frozen=True)
+class Uncertain:
+    """Values on their way through the epilogue, with what their errors grow from."""
+
+    value: Array
+    drift: Array  # what the accumulator's error has become
+    size: Array  # of the terms, to which the epilogue's own error is relative
+
+    def __add__(self, term: Array) -> "Uncertain":
+        return Uncertain(self.value + term, self.drift, self.size + abs(term))
+
+    def __mul__(self, factor: "Uncertain | Array | float") -> "Uncertain":
+        by, drift = (factor.value, factor.drift) if isinstance(factor, Uncertain) else (factor, 0)
+        most = np.abs(by) + drift
+        return Uncertain(
+            self.value * by, self.drift * most + abs(self.value) * drift, self.size * most
+        )
+
+    def through(self, function: Callable[[float], float], steepest: float) -> "Uncertain":
+        value = np.vectorize(function, [float])(self.value)
+        return Uncertain(value, steepest * self.drift, self.size)
+
+
+def outputs_of(problem: Problem) -> list[Operand]:
+    """The operands that it writes."""
+    if isinstance(problem.grouping, ExpertGradients):
+        return [o for o in problem.operands if o is D or o > Operand.GRAD_OUT]
+    return [o for o in problem.operands if o in (D, Operand.PREACTIVATION)]
+
+
+def shape_of(matrix: Matrix) -> tuple[int, ...]:
+    return (
+        *(size if stride else min(size, 1) for size, stride in matrix.batch),
+        matrix.rows,
+        matrix.cols,
+    )
+
+
+def matrix_at(values: Array, index: tuple[int, ...]) -> Array:
+    """A view. An operand with no batch is the same for every product."""
+    return values[tuple(at % size for at, size in zip(index, values.shape[:-2], strict=False))]
+
+
+def product_of(problem: Problem, inputs: Inputs, weight: Operand = B) -> Product:
+    """With B, or with a gated product's `UP`. Rows that are in no group are zero."""
+    if problem.interleaved:
+        inputs = {**inputs, B: inputs[B][..., int(weight is UP) :: 2, :]}
+    elif weight is UP:
+        inputs = {**inputs, B: inputs[UP]}
+    factors = dict(zip((A, B), problem.quantisation.dequantised(inputs), strict=True))
+    if Operand.SOURCES in problem.operands:  # those of no group may hold anything
+        operand, axis = _gathered(problem)
+        factors[operand] = factors[operand].take(inputs[Operand.SOURCES][0], axis, mode="clip")
+    a, b = factors.values()
+    sums = np.zeros(shape_of(problem.d))
+    for rows, depth, index in problem.grouping.groups(problem.m, problem.k, inputs):
+        own, ks = slice(rows.start, rows.stop), slice(depth.start, depth.stop)
+        matrix_at(sums, index)[own] = matrix_at(a, index)[own, ks] @ matrix_at(b, index)[:, ks].T
     if not problem.flops:
         return Product(sums, 0)
     # Scales make some rows larger than others, and one bound must hold for the largest.
     over_rows = np.mean if problem.quantisation == UNQUANTISED else np.max
-    of_a, of_b = (over_rows(np.einsum("ij,ij->i", x, x)) / problem.k for x in (a, b))
+    finite = (np.nan_to_num(x, posinf=0, neginf=0) for x in (a, b))
+    of_a, of_b = (over_rows(np.einsum("...j,...j", x, x)) / problem.k for x in finite)
     return Product(sums, math.sqrt(of_a * of_b))
 
 
 def integer_operands(problem: Problem, seed: int, for_timing: bool = False) -> Inputs:
     """Such as offsets and packed codes, which no random float can stand for."""
-    random = np.random.default_rng(seed)
-    return {
-        operand: values.astype(numpy_dtype_named(problem.operands[operand].dtype.numpy_name))
-        for aspect in problem.aspects
-        for operand, values in aspect.drawn(problem.operands, random, for_timing).items()
-    }
+    random, operands = np.random.default_rng(seed), problem.operands
+    drawn: dict[Operand, Array] = {}
+    for aspect in problem.aspects:
+        drawn |= aspect.drawn(operands, random, for_timing)
+    if sources := operands.get(Operand.SOURCES):
+        operand, axis = _gathered(problem)
+        lines = operands[operand].axes[axis].size
+        drawn.setdefault(Operand.SOURCES, random.integers(max(lines, 1), size=shape_of(sources)))
+    return {o: x.astype(numpy_dtype_named(operands[o].dtype.numpy_name)) for o, x in drawn.items()}
+
+
+def _gathered(problem: Problem) -> tuple[Operand, int]:
+    """The operand that SOURCES indexes, and along which axis."""
+    grouping = problem.grouping
+    return (grouping.gathered or A, -1) if isinstance(grouping, DepthGroups) else (A, -2)

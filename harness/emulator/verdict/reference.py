@@ -1,18 +1,32 @@
 """Seeded inputs, the right answer in float64, and how far from it a right result may be."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from harness.emulator.instructions.floats import largest_of
 from harness.emulator.program import Array
-from harness.emulator.verdict.product import Inputs, integer_operands, product_of
-from harness.spec.bound import tolerance
-from harness.spec.dtypes import numpy_dtype_named
-from harness.spec.operands import SCALE_A, SCALE_B, SCALE_OUT, UP, A, D
+from harness.emulator.verdict.experts import layer_outputs
+from harness.emulator.verdict.product import (
+    Expected,
+    Inputs,
+    Product,
+    Uncertain,
+    integer_operands,
+    matrix_at,
+    outputs_of,
+    product_of,
+    shape_of,
+)
+from harness.spec.aspects.experts import Experts
+from harness.spec.aspects.row_groups import RowGroups
+from harness.spec.bound import Tolerance, tolerance
+from harness.spec.dtypes import DType, numpy_dtype_named
+from harness.spec.epilogue.operation import Given
+from harness.spec.epilogue.save_preactivation import SavePreactivation
+from harness.spec.operands import SCALE_A, SCALE_B, SCALE_OUT, UP, A, B, C, D, Operand
 from harness.spec.problem import Problem
 
 
@@ -20,34 +34,16 @@ class Reference(NamedTuple):
     want: Array
     allowed: Array  # the error, for each element
     largest: float  # beyond which the output is rightly infinite
+    stored: Array  # false for an element that must be left as it was
 
     def wrong(self, got: Array) -> Array:
         got = got.astype(np.float64)
         overflows = np.isinf(got) & (np.sign(got) * self.want + self.allowed > self.largest)
-        return ~(overflows | (abs(got - self.want) <= self.allowed))  # so NaN is wrong
+        is_near = abs(got - self.want) <= self.allowed  # this way round, NaN is not
+        return self.stored & ~(overflows | is_near | np.isnan(got) & np.isnan(self.want))
 
-
-@dataclass(frozen=True)
-class _Uncertain:
-    """Values on their way through the epilogue, with what their errors grow from."""
-
-    value: Array
-    drift: Array  # what the accumulator's error has become
-    size: Array  # of the terms, to which the epilogue's own error is relative
-
-    def __add__(self, term: Array) -> "_Uncertain":
-        return _Uncertain(self.value + term, self.drift, self.size + abs(term))
-
-    def __mul__(self, factor: "_Uncertain | Array | float") -> "_Uncertain":
-        by, drift = (factor.value, factor.drift) if isinstance(factor, _Uncertain) else (factor, 0)
-        most = np.abs(by) + drift
-        return _Uncertain(
-            self.value * by, self.drift * most + abs(self.value) * drift, self.size * most
-        )
-
-    def through(self, function: Callable[[float], float], steepest: float) -> "_Uncertain":
-        value = np.vectorize(function, [float])(self.value)
-        return _Uncertain(value, steepest * self.drift, self.size)
+    def at(self, index: tuple[int, ...]) -> "Reference":
+        return Reference(self.want[index], self.allowed[index], self.largest, self.stored[index])
 
 
 def seeded_inputs(problem: Problem, seed: int = 0, integers: bool = False) -> Inputs:
@@ -55,9 +51,9 @@ def seeded_inputs(problem: Problem, seed: int = 0, integers: bool = False) -> In
     inputs = dict(integer_operands(problem, seed))
     values: Array
     for operand, matrix in problem.operands.items():
-        if operand is D or operand in inputs:
+        if operand in outputs_of(problem) or operand in inputs:
             continue
-        random, shape = np.random.default_rng([seed, operand]), (matrix.rows, matrix.cols)
+        random, shape = np.random.default_rng([seed, operand]), shape_of(matrix)
         if operand in (SCALE_A, SCALE_B, SCALE_OUT):
             values = (
                 0.25 * random.integers(1, 3, shape) if integers else 0.25 + random.random(shape)
@@ -69,27 +65,65 @@ def seeded_inputs(problem: Problem, seed: int = 0, integers: bool = False) -> In
 
 
 def reference(problem: Problem, inputs: Inputs, fp16_sums: bool = False) -> Reference:
-    """`fp16_sums` is for the one kernel that sums in fp16 on purpose."""
+    """D's. `fp16_sums` is for the one kernel that sums in fp16 on purpose."""
+    return references(problem, inputs, fp16_sums)[D]
+
+
+def references(
+    problem: Problem, inputs: Inputs, fp16_sums: bool = False
+) -> dict[Operand, Reference]:
+    """Of every output. One that the others are made from comes first."""
+    grouping, found = problem.grouping, {}
+    for operand in reversed(outputs_of(problem)):
+        shape = shape_of(problem.operands[operand])
+        found[operand] = np.zeros(shape), np.zeros(shape), np.zeros(shape, bool)
+    if isinstance(grouping, RowGroups):
+        found[D][2][...] = grouping.zeroes_the_rest
+    is_layer = isinstance(grouping, Experts)
+    parts = layer_outputs(problem, inputs) if is_layer else _products(problem, inputs, fp16_sums)
+    for operand, index, rows, want, slack in parts:
+        for whole, part in zip(found.get(operand, ()), (want, slack, True), strict=False):
+            matrix_at(whole, index)[rows] = part
+    return {o: _rounded(problem.operands[o].dtype, *arrays) for o, arrays in found.items()}
+
+
+def _products(problem: Problem, inputs: Inputs, fp16_sums: bool) -> Iterator[Expected]:
     given = {o: x.astype(np.float64) for o, x in inputs.items() if x.dtype.kind not in "iu"}
     integers = all((4 * x % 1 == 0).all() and (abs(x) <= 4).all() for x in given.values())
     if problem.op == "gemm":
-        sums, typical = product_of(problem, inputs)
+        products = [product_of(problem, inputs, weight) for weight in (B, UP)[: problem.weights]]
     else:
-        sums, typical = given[A].T if problem.op == "transpose" else given[A], 0
-    allowed = tolerance(problem, integers, typical, fp16_sums, short_fp8_sums=False)
+        products = [Product(given[A].T if problem.op == "transpose" else given[A], 0)]
+    typical = products[0].typical_term
+    for own, depth, index in problem.grouping.groups(problem.d.rows, problem.k, inputs):
+        allowed = tolerance(problem.replace(k=len(depth)), integers, typical, fp16_sums, False)
+        rows, terms = slice(own.start, own.stop), {o: matrix_at(x, index) for o, x in given.items()}
+        if problem.c:
+            terms[C] = terms[C][rows]
+        if problem.scale_a and terms[SCALE_A].size > 1:
+            terms[SCALE_A] = terms[SCALE_A].ravel()[rows]
+        sums = [_summed(matrix_at(each.sums, index)[rows], allowed) for each in products]
+        for operand, xs in _through_epilogue(problem, sums[0], sums[-1], terms):
+            slack = np.hstack([x.drift + allowed.epilogue_relative * x.size for x in xs])
+            yield Expected(operand, index, rows, np.hstack([x.value for x in xs]), slack)
 
-    def summed(sums: Array) -> _Uncertain:
-        return _Uncertain(sums, allowed.sum_absolute + allowed.sum_relative * abs(sums), abs(sums))
 
-    x = summed(sums)
-    terms = {**given, UP: summed(given[A] @ given[UP].T)} if problem.up else given
+def _summed(sums: Array, allowed: Tolerance) -> Uncertain:
+    return Uncertain(sums, allowed.sum_absolute + allowed.sum_relative * abs(sums), abs(sums))
+
+
+def _through_epilogue(
+    problem: Problem, x: Uncertain, up: Uncertain, terms: Given
+) -> Iterator[tuple[Operand, list[Uncertain]]]:
+    """What is stored on the way, side by side."""
     for operation in problem.operations:
-        x = operation.reference(x, terms)
-    return _rounded(problem, x.value, x.drift + allowed.epilogue_relative * x.size)
+        if isinstance(operation, SavePreactivation):
+            yield Operand.PREACTIVATION, [x, up]
+        x, up = operation.reference(x, {**terms, UP: up}), operation.up_reference(up, terms)
+    yield D, [x]
 
 
-def _rounded(problem: Problem, want: Array, slack: Array) -> Reference:
-    output = problem.d.dtype
+def _rounded(output: DType, want: Array, slack: Array, stored: Array) -> Reference:
     dtype = numpy_dtype_named(output.numpy_name)
     largest = largest_of(dtype)
     if output.is_fp8:  # it saturates
@@ -101,4 +135,5 @@ def _rounded(problem: Problem, want: Array, slack: Array) -> Reference:
         np.where(slack == 0, only_answer, want),
         np.where(slack == 0, 0, spacing / 2 + slack),
         math.inf if output.is_fp8 else largest,
+        stored,
     )

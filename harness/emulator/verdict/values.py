@@ -46,7 +46,7 @@ def explain_fragments(store: Site, inputs: Inputs) -> Finding | None:
 
 
 def _runs(matrix: Array) -> dict[bytes, tuple[int, int]]:
-    values = np.ascontiguousarray(matrix, np.float32)
+    values = np.ascontiguousarray(matrix, np.float32).reshape(-1, matrix.shape[-1])
     return {
         run.tobytes(): (row, k)
         for row, line in enumerate(values)
@@ -86,7 +86,7 @@ def counting_faults(times: Array) -> str:
     return " and ".join(faults)
 
 
-def moved(got: Array, wrong: Array, right: Reference) -> str | None:
+def moved(name: str, got: Array, wrong: Array, right: Reference) -> str | None:
     """One equal value may be chance, so many must have moved the same way."""
     places = np.argwhere(wrong & (got != 0) & np.isfinite(got))
     places = places[np.sort(np.random.default_rng(0).permutation(len(places))[:_SAMPLES])]
@@ -105,6 +105,6 @@ def moved(got: Array, wrong: Array, right: Reference) -> str | None:
         if (found - p == shift).all(axis=1).any()
     )
     return (
-        f"D[{row}, {col}] holds the value of D[{row + shift[0]}, {col + shift[1]}], and about "
-        f"{votes.max() / len(places):.0%} of the wrong ones have moved just as far."
+        f"{name}[{row}, {col}] holds the value of {name}[{row + shift[0]}, {col + shift[1]}], and "
+        f"about {votes.max() / len(places):.0%} of the wrong ones have moved just as far."
     )

@@ -21,9 +21,9 @@ def draw() -> Figure:
     problem = Problem.gemm(_M, _N, 8, "bf16").with_aspects(RowGroups(len(_OFFSETS)))
     inputs = {**seeded_inputs(problem), OFFSETS: np.array([_OFFSETS])}
     (step,) = stage.steps(problem, H100)
-    groups = [group.rows for group in problem.grouping.groups(inputs)]
+    groups = [group.rows for group in problem.grouping.groups(_M, problem.k, inputs)]
     events = record(stage, problem, {r"cp\.async\.bulk": tma_load}, sms=4, inputs=inputs)
-    first_rows = {(event.block, event.value.operand): event.value.row for event in events}
+    loads = {(event.block, event.value.operand): event.value for event in events}
 
     subtitle = f"{_M} rows, with the offsets {_OFFSETS}. Rows run to the right."
     height = 2.65 + step.launch.grid * (_BAR + 0.06)
@@ -39,8 +39,8 @@ def draw() -> Figure:
     for block in range(step.launch.grid):
         y = 1.9 + block * (_BAR + 0.06)
         d.note(sheet, _LEFT - 0.1, y + _BAR / 2, f"block {block}", ha="right")
-        if (row := first_rows.get((block, "A"))) is not None:
-            group = first_rows[block, "B"] // _N
+        if (block, "A") in loads:
+            row, (group,) = loads[block, "A"].row, loads[block, "B"].outer
             stored = range(row, min(row + tile_rows, groups[group].stop))
             _bar(sheet, y, range(row, row + tile_rows), d.GREY)
             _bar(sheet, y, stored, _COLOURS[group])

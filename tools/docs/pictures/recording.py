@@ -44,6 +44,7 @@ class Load(NamedTuple):
     offset: int  # in shared memory
     ranks: list[int]  # of the blocks that receive it
     phase: Phase
+    outer: list[int]  # its place in a batch
 
 
 def built(number: str) -> Kernel:
@@ -115,8 +116,8 @@ def phase_at(decoder: Decoder, warp: Warp, which: int) -> Phase:
 
 def tma_load(decoder: Decoder, warp: Warp) -> Load:
     lane = numbers_of(warp.active)[0]
-    buffer, tiling = warp.grid.tensor_maps[decoder.address(1, None)(warp).item(lane)]
-    k, row = (operand(decoder, warp, item) for item in decoder.items(decoder.items(1)[1]))
+    buffer, tiling, _ = warp.grid.tensor_maps[decoder.address(1, None)(warp).item(lane)]
+    k, row, *outer = (operand(decoder, warp, item) for item in decoder.items(decoder.items(1)[1]))
     is_multicast = "multicast" in decoder.instruction.opcode
     mask = decoder.source(3, "u16")(warp).item(lane) if is_multicast else 1 << warp.block.rank
     return Load(
@@ -128,4 +129,5 @@ def tma_load(decoder: Decoder, warp: Warp) -> Load:
         decoder.address(0, "shared")(warp).item(lane) % (1 << RANK_SHIFT) - SHARED_START,
         [rank for rank in range(mask.bit_length()) if mask >> rank & 1],
         phase_at(decoder, warp, 2),
+        outer,
     )
