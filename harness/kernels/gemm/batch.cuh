@@ -1,4 +1,7 @@
 // A place in a batch of matrices, and how far apart they lie. With no axes, neither takes room.
+//
+// As a `[[no_unique_address]]` member, one must come first. NVRTC pads a struct that ends in an
+// empty one, but leaves that out of `OFFSET_OF`, so the plan would misplace whatever follows.
 #pragma once
 #include "parameters.cuh"
 

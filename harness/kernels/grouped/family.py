@@ -61,8 +61,8 @@ class GroupedFamily(KernelFamily[Grouped]):
         return None
 
     def configs(self, problem: Problem) -> Columns[Grouped]:
-        is_ragged = isinstance(problem.grouping, RowGroups)
-        return _suitable(Traits.of(problem), is_ragged, schedule_of(problem).gathered)
+        narrows = isinstance(problem.grouping, RowGroups) and problem.dtype.size == 2
+        return _suitable(Traits.of(problem), narrows, schedule_of(problem).gathered)
 
     def cost(
         self, problem: Problem, of: Columns[Grouped], device: DeviceSpec, m: Column,
@@ -78,12 +78,12 @@ class GroupedFamily(KernelFamily[Grouped]):
 
 
 @cache
-def _suitable(traits: Traits, is_ragged: bool, gathered: Operand | None) -> Columns[Grouped]:
+def _suitable(traits: Traits, narrows: bool, gathered: Operand | None) -> Columns[Grouped]:
     def suits(config: Grouped) -> bool:
         shared = A if config.cluster_n > 1 else B if config.cluster_m > 1 else None
         if (gathered is not None and gathered == shared) or not config.loads(traits):
             return False
-        if config.grain and (traits.promotes or not is_ragged):
+        if config.grain and not narrows:
             return False
         if traits.weights > 1 and traits.b_column_major and config.block_n % 128:
             return False

@@ -11,7 +11,7 @@ struct Strided {
   const T* data;
   int64_t row_stride, k_stride;
   const int *row_sources, *k_sources;
-  [[no_unique_address]] BatchStrides<RANK> batch;
+  BatchStrides<RANK> batch;
   NAMED_MEMBERS(Strided, data, row_stride, k_stride, row_sources, k_sources, batch)
 
   __forceinline__ float at(const auto& index, int row, int k) const {

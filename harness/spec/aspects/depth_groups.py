@@ -28,7 +28,7 @@ class DepthGroups(Ragged):
         return replace(self, offsets=Matrix.dense(1, self.count, INT32)), {A: a, B: b, **stacks}
 
     def drawn(self, operands: Operands, random: Any, for_timing: bool) -> Given:
-        return {OFFSETS: self.drawn_ends(operands[A].cols, random, for_timing)}
+        return {OFFSETS: self.drawn_ends((self.sources or operands[A]).cols, random, for_timing)}
 
     def groups(self, m: int, k: int, given: Given) -> list[Group]:
         return [Group(range(m), depth, (i,)) for i, depth in enumerate(self.stretches(k, given))]

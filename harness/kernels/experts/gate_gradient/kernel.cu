@@ -88,7 +88,8 @@ struct DownBias {
     int groups_before = 0;
     for (int expert = ptx::lane(); expert < experts; expert += 32)
       groups_before += offsets[expert] <= row;
-    const auto* own = data + __reduce_add_sync(~0u, groups_before) * expert_stride;
+    groups_before = ptx::scan(groups_before, [](int x, int y) { return x + y; });
+    const auto* own = data + __shfl_sync(~0u, groups_before, 31) * expert_stride;
     float sum = 0;
 #pragma unroll 8
     for (int col = ptx::lane(); col < length; col += 32)

@@ -51,10 +51,10 @@ constexpr bool has_quick_activations = Output::BITS == 16 && __CUDA_ARCH__ == 90
 // A vector in global memory, or a batch of them.
 template <class T, int RANK = 0>
 struct Line {
+  [[no_unique_address]] BatchStrides<RANK> batch;
   const T* data;
   int64_t stride;  // 0 for a single value
-  [[no_unique_address]] BatchStrides<RANK> batch;
-  NAMED_MEMBERS(Line, data, stride, batch)
+  NAMED_MEMBERS(Line, batch, data, stride)
 
   __forceinline__ void move_to(const auto& index) { data += batch.offset(index); }
   __forceinline__ float at(int index) const { return ptx::to_float(data[index * stride]); }

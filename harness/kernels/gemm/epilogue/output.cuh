@@ -19,12 +19,12 @@ struct Output {
   static constexpr Access ACCESS = ACCESS_;
   static constexpr int BITS = Format<Element>::BITS, RANK = RANK_;
 
+  [[no_unique_address]] BatchStrides<RANK> batch;
   Element* data;
   int64_t row_stride, col_stride;
   int m;
   int n;
-  [[no_unique_address]] BatchStrides<RANK> batch;
-  NAMED_MEMBERS(Output, data, row_stride, col_stride, m, n, batch)
+  NAMED_MEMBERS(Output, batch, data, row_stride, col_stride, m, n)
 
   // Rounds and writes COUNT neighbours of a row, the first at a multiple of COUNT, clipped to D.
   template <int COUNT>

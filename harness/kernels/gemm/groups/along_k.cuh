@@ -1,6 +1,7 @@
 // The scheduler of groups along K: one output after another, each over its own stretch.
 #pragma once
 #include "kernels/gemm/groups/assignment.cuh"
+#include "ptx/warp.cuh"
 
 namespace gemm {
 
@@ -18,11 +19,15 @@ class AlongK {
   __forceinline__ AlongK(const Params& params) : params(params) {}
 
   // An empty group takes one step of zeros, so that its output needs no path of its own.
-  __forceinline__ Assignment find(unsigned number) const {
+  __forceinline__ Assignment find(unsigned number) {
     const unsigned each = params.grid.down * params.grid.across;
     const int group = number / each;
     if (group >= params.offsets.groups) return {};
-    const int begin = params.offsets.end_of(group - 1);
+    // It starts at the greatest offset before its own, as along M.
+    for (int earlier = seen + ptx::lane(); earlier < group; earlier += 32)
+      begin = larger(begin, params.offsets.end_of(earlier));
+    begin = __shfl_sync(~0u, ptx::scan(begin, [](int x, int y) { return larger(x, y); }), 31);
+    seen = group;
     const int end = larger(begin, params.offsets.end_of(group));
     const Coord place = params.grid.place(number % each);
     return {larger(1, ceil_div(end - begin, TILE.k)),
@@ -37,6 +42,7 @@ class AlongK {
 
  private:
   const Params& params;
+  int seen = 0, begin = 0;  // the last tile's group, and its start
 };
 
 }  // namespace gemm

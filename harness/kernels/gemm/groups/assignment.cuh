@@ -26,7 +26,7 @@ struct Offsets {
   NAMED_MEMBERS(Offsets, ends, stride, groups, length)
 
   __forceinline__ int end_of(int group) const {
-    return group < 0 || group >= groups ? 0 : larger(0, smaller(ends[group * stride], length));
+    return group >= groups ? 0 : larger(0, smaller(ends[group * stride], length));
   }
 };
 

@@ -12,7 +12,7 @@ class Batches {
     TileGrid grid;
     unsigned tiles;  // in all
     int m, steps;
-    [[no_unique_address]] BatchIndex<RANK> sizes;
+    BatchIndex<RANK> sizes;
     NAMED_MEMBERS(Params, grid, tiles, m, steps, sizes)
   };
 

@@ -8,7 +8,7 @@ namespace gemm {
 template <class Tile, class A, class B, int GRAIN>
 struct Narrowing : Plain<Tile, A, B> {
   using Accumulators = typename Tile::Accumulators;
-  static_assert(Tile::SWAPPED && Tile::BLOCK_N % GRAIN == 0);
+  static_assert(Tile::SWAPPED && Tile::BLOCK_N % GRAIN == 0 && A::BITS == 16);
 
   __forceinline__ static void step(Accumulators& accumulators, const auto& slot, bool first,
                                    auto& ring) {

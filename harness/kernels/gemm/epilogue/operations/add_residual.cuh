@@ -7,11 +7,11 @@ namespace gemm::operations {
 template <class T, int RANK>
 struct AddResidual {
   static constexpr bool COSTLY = true;
+  [[no_unique_address]] BatchStrides<RANK> c_batch;
   const T* c;
   int64_t c_row_stride, c_col_stride;
   float beta;
-  [[no_unique_address]] BatchStrides<RANK> c_batch;
-  NAMED_MEMBERS(AddResidual, c, c_row_stride, c_col_stride, beta, c_batch)
+  NAMED_MEMBERS(AddResidual, c_batch, c, c_row_stride, c_col_stride, beta)
 
   __forceinline__ void move_to(const auto& index) { c += c_batch.offset(index); }
 
