@@ -85,8 +85,8 @@ def test_a_scale_becomes_one_line(name, shape):
 @pytest.mark.parametrize(
     ("name", "shape"),
     [
-        *(("a", shape) for shape in [(), (K,), (2, M, K)]),
-        *(("b", shape) for shape in [(K,), (N, K), (K + 1, N), (1, K, N)]),
+        *(("a", shape) for shape in [(), (K,)]),
+        *(("b", shape) for shape in [(K,), (N, K), (K + 1, N)]),
         *(("out", shape) for shape in [(N, M), (M * N,), (1, M, N)]),
         *(("c", shape) for shape in [(N, M), (N,), (1, N)]),
         *(("bias", shape) for shape in [(), (1,), (M,), (N, 1), (M, N)]),

@@ -213,7 +213,7 @@ def test_bad_arguments_are_named(torch, integers):
     a, line = integers(8, 8), integers(8)
     for error, text, arguments in [
         (ValueError, "`b` has shape", {"b": integers(7, 8)}),
-        (ValueError, "`a` has shape", {"a": integers(2, 8, 8)}),
+        (ValueError, "`a` has shape", {"a": line}),
         (TypeError, "`b` is float16", {"b": a.half()}),
         (TypeError, "`b` is not on an NVIDIA GPU", {"b": a.cpu()}),
         (TypeError, "`bias` is not on an NVIDIA GPU", {"bias": line.cpu()}),

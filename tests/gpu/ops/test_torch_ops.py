@@ -145,7 +145,7 @@ def test_recorded_keys_are_those_looked_up(torch, ours, inputs, monkeypatch, tmp
         keys.add(request.problem.key)
         return request
 
-    monkeypatch.setattr(linear, "parse_matmul", partial(parse, linear.parse_matmul))
+    monkeypatch.setattr(linear, "parse_one", partial(parse, linear.parse_one))
     monkeypatch.setattr(linear, "prebuild", lambda *weight: None)  # which plans for other M
     linear.LINEAR.forget(), linear.MATMUL.forget()
     with ours.record(tmp_path / "shapes.csv"):
