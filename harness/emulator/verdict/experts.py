@@ -118,7 +118,7 @@ class _Expert:
             Operand.GRAD_B: as_in_b.transposed().dot(self.x),
             Operand.GRAD_BIAS: as_in_b.column_sums(),
             Operand.GRAD_DOWN: grad_out.transposed().dot(self._rounded(hidden.times(self.weights))),
-            Operand.GRAD_DOWN_BIAS: self.weights.transposed().dot(grad_out),
+            Operand.GRAD_DOWN_BIAS: self._rounded(self.weights).transposed().dot(grad_out),
             Operand.GRAD_EXPERT_WEIGHTS: of_weights.plus(grad_out.dot(self.down_bias.transposed())),
         }
 

@@ -17,6 +17,7 @@ from harness.spec.operands import UP, A, B, D, Operand
 from harness.spec.problem import Problem
 
 Inputs = Mapping[Operand, Array]  # each with its batch's axes first, or with 1 where it repeats
+_GRADIENTS = {o for o in Operand if o.name.startswith("GRAD_")} - {Operand.GRAD_OUT}
 
 
 class Product(NamedTuple):
@@ -60,7 +61,7 @@ class Uncertain:
 def outputs_of(problem: Problem) -> list[Operand]:
     """The operands that it writes."""
     if isinstance(problem.grouping, ExpertGradients):
-        return [o for o in problem.operands if o is D or o > Operand.GRAD_OUT]
+        return [o for o in problem.operands if o is D or o in _GRADIENTS]
     return [o for o in problem.operands if o in (D, Operand.PREACTIVATION)]
 
 
@@ -83,7 +84,7 @@ def product_of(problem: Problem, inputs: Inputs, weight: Operand = B) -> Product
         inputs = {**inputs, B: inputs[B][..., int(weight is UP) :: 2, :]}
     elif weight is UP:
         inputs = {**inputs, B: inputs[UP]}
-    factors = dict(zip((A, B), problem.quantisation.dequantised(inputs), strict=True))
+    factors = dict(zip((A, B), problem.quantisation.dequantised(inputs, problem.n, problem.k), strict=True))
     if Operand.SOURCES in problem.operands:  # those of no group may hold anything
         operand, axis = _gathered(problem)
         factors[operand] = factors[operand].take(inputs[Operand.SOURCES][0], axis, mode="clip")
