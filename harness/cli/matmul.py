@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from pathlib import Path
 from typing import cast
 
 from harness.cli.measure import run_and_report
@@ -17,10 +18,13 @@ from harness.report.formats.table import Table
 from harness.report.formats.terminal import print_table
 from harness.report.formats.values import duration
 from harness.spec import Problem
+from harness.spec.aspects.aspect import SINGLE
 from harness.spec.errors import InputError
 from harness.storage.regime import Regime
-from harness.storage.shapes import ShapeList, layout_note
+from harness.storage.shapes import ShapeList, groupings, layout_note
 from harness.storage.tuning_table import Tuned, TuningTable, default_path
+
+_GROUPING_FLAGS = ("grouping", "batch", "experts", "top_k")
 
 
 def bench(arguments: Namespace) -> int:
@@ -67,21 +71,44 @@ def algos(arguments: Namespace) -> int:
 
 
 def explain(arguments: Namespace) -> int:
-    print(explanation(matmul_problem(arguments, will_run=False)))
+    if arguments.shapes is None:
+        print(explanation(_with_grouping(matmul_problem(arguments, will_run=False), arguments)))
+        return 0
+    flags = ("size", "shape", "dtype", "epilogue", "fast_accum", *_GROUPING_FLAGS)
+    if any(getattr(arguments, flag) for flag in flags):
+        raise InputError(f"{arguments.shapes} describes its own problems: leave out the flags")
+    problems = dict.fromkeys(shape.problem for shape in _listed(arguments.shapes).shapes)
+    print("\n\n".join(map(explanation, problems)))
     return 0
 
 
-def _shapes(arguments: Namespace) -> ShapeList:
-    shape_list = read_and_report(arguments.shapes or SUITE)
+def _with_grouping(problem: Problem, arguments: Namespace) -> Problem:
+    """The flags mean what a shape list's columns do."""
+    cells = {name: str(value) for name in _GROUPING_FLAGS if (value := getattr(arguments, name))}
+    if "batch" in cells:
+        cells.setdefault("grouping", "batched")
+    if cells.get("grouping") == "moe":  # which is always gated
+        problem = problem.replace(up=None, **{} if arguments.epilogue else {"activation": "silu"})
+    return groupings.grouped(problem, cells, is_clamped=False)
+
+
+def _listed(path: Path) -> ShapeList:
+    shape_list = read_and_report(path)
     if not shape_list.shapes:
-        raise InputError(f"{arguments.shapes} has no call that we handle: name another file")
+        raise InputError(f"{path} has no call that we handle: name another file")
+    return shape_list
+
+
+def _shapes(arguments: Namespace) -> ShapeList:
+    shape_list = _listed(arguments.shapes or SUITE)
     for shape in shape_list.shapes:
         require_possible(shape.problem)
     return shape_list
 
 
 def _cells(problem: Problem, tuned: Tuned | None) -> list[str]:
-    name = ", ".join(filter(None, [str(problem), layout_note(problem)]))
+    plain = problem.replace(grouping=SINGLE)  # the note names the grouping
+    name = ", ".join(filter(None, [str(plain), layout_note(problem)]))
     if tuned is None:
         return [name, "failed", "", "", ""]
     times = (duration(tuned.custom_microseconds), duration(tuned.cublas_microseconds))

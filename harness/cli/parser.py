@@ -11,6 +11,7 @@ from typing import Any
 from harness.spec.dtypes import DTYPES
 from harness.spec.problem import EPILOGUES, GATED_EPILOGUES, MAX_EXTENT, OPS
 from harness.storage.regime import Regime
+from harness.storage.shapes import groupings
 
 _Argument = Callable[[Any], object]  # adds itself to a command, or to a group of its arguments
 
@@ -168,7 +169,11 @@ _COMMANDS: dict[tuple[str, str], list[_Argument]] = {
         _path("results", metavar="RESULTS.json"),
         _path("--out", metavar="DIR", help="default: beside the file"),
     ],
-    ("matmul.bench", "matmul against tuned cuBLASLt, shape by shape"): [_SHAPES, _REGIME, *_OUTPUT],
+    ("matmul.bench", "matmul against cuBLASLt or PyTorch, shape by shape"): [
+        _SHAPES,
+        _REGIME,
+        *_OUTPUT,
+    ],
     ("matmul.tune", "find and remember the fastest kernel for each shape"): [
         _SHAPES,
         _switch("--again", help="search even where there is an entry"),
@@ -179,7 +184,14 @@ _COMMANDS: dict[tuple[str, str], list[_Argument]] = {
         *_problem(),
         _switch("--sweep", help="try every id, and keep the winner"),
     ],
-    ("matmul.explain", "what matmul would run, and why (no GPU)"): _problem(),
+    ("matmul.explain", "what matmul would run, and why (no GPU)"): [
+        _path("shapes", nargs="?", metavar="SHAPES", help="a table or log, in place of the flags"),
+        *_problem(),
+        _argument("--grouping", choices=groupings.NAMES, help="as in a shape list"),
+        _argument("--batch", metavar="N", help="the products of a batch, such as 8 or 2x4"),
+        _argument("--experts", type=_size, metavar="N", help="or groups"),
+        _argument("--top-k", type=_size, metavar="N", help="the experts of each token"),
+    ],
     ("stored.shapes", "a shape list or log as CSV (no GPU)"): [
         _path("file", metavar="FILE", help="table, cuBLASLt or TunableOp log")
     ],

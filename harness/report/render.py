@@ -39,7 +39,7 @@ KINDS = {
     "bench": Kind(
         bench.bench_page,
         {"": "bench:draw_groups", "_shapes": "bench:draw_shapes"},
-        html_title="matmul against tuned cuBLASLt",
+        html_title="matmul, shape by shape",
     ),
     **dict.fromkeys(["bias_add", "transpose", "repack"], _BANDWIDTH),
     "split_k": Kind(lessons.split_k_page, {"": "variants:draw_split_k"}),

@@ -23,18 +23,23 @@ def tolerance(
     typical_product: float,
     fp16_sums: bool = False,
     short_fp8_sums: bool = True,
+    unfused: bool = False,
 ) -> Tolerance:
     """`fp16_sums` is for the one kernel that sums in fp16 on purpose, to show what that costs.
 
     The GPU keeps fewer bits of an fp8 wgmma's sums than fp32 has, and the emulator keeps them all.
+    `unfused` is for another library, which may round parts of a sum and each step after it.
     """
     # Whether fp32 holds every product, in whatever order alpha and beta are applied.
     is_exact = integers and all((4 * factor) % 1 == 0 for factor in (problem.alpha, problem.beta))
     relative = _accumulator_error(problem, is_exact, short_fp8_sums and problem.dtype.is_fp8)
     if fp16_sums:  # each addition rounds to nearest, so the errors add up as a random walk
         relative = (math.sqrt(problem.k / 16) + 2) * FP16.roundoff
+    epilogue = _epilogue_error(problem, is_exact)
+    if unfused:
+        relative, epilogue = (x + 2 * problem.d.dtype.roundoff for x in (relative, epilogue))
     running_sum = _TAIL * math.sqrt(problem.k) * typical_product
-    return Tolerance(relative * running_sum, relative, _epilogue_error(problem, is_exact))
+    return Tolerance(relative * running_sum, relative, epilogue)
 
 
 def _accumulator_error(problem: Problem, is_exact: bool, is_short: bool) -> float:
@@ -50,7 +55,7 @@ def _accumulator_error(problem: Problem, is_exact: bool, is_short: bool) -> floa
 
 
 def _epilogue_error(problem: Problem, is_exact: bool) -> float:
-    if problem.activation not in (None, "relu") or problem.up:
+    if problem.activation not in (None, "relu") or problem.weights > 1 or problem.limit is not None:
         # The hardware's tanh, which cuBLASLt's GELU uses too; or its exponential and reciprocal.
         return (64 if problem.op == "gemm" else 16) * _FP32_ULP
     return 0 if problem.op != "gemm" or is_exact else 4 * _FP32_ULP

@@ -15,9 +15,13 @@ SCALAR_FLOPS_A_CYCLE = 2 * 128  # of one SM, in fp32
 L2_BYTES = 50 << 20
 
 
-def least_microseconds(problem: Problem) -> float:
-    """The floor: a launch, and then the longer of the multiplies and the compulsory traffic."""
-    return LAUNCH_MICROSECONDS + max(_multiplying(problem), _moving(problem))
+def least_microseconds(problem: Problem, bytes_touched: int | None = None) -> float:
+    """The floor: a launch, and then the longer of the multiplies and the compulsory traffic.
+
+    That is every operand, unless the caller knows that a routing leaves some experts unread.
+    """
+    moving = _moving(problem) if bytes_touched is None else bytes_touched / DRAM_BYTES_A_MICROSECOND
+    return LAUNCH_MICROSECONDS + max(_multiplying(problem), moving)
 
 
 def is_bound_by_dram(problem: Problem) -> bool:

@@ -7,7 +7,7 @@ from msgspec import Meta, convert
 
 from harness.storage.stored import AnyPath, Count, Document, Measure, StoredFormat
 
-_FILE = StoredFormat("results file", "measure again", hallmark="rows")
+_FILE = StoredFormat("results file", "measure again", number=2, hallmark="rows")
 _ALWAYS_WRITTEN = ("microseconds", "vs_cublas", "vs_tuned")
 
 OK = "ok"
@@ -97,6 +97,9 @@ class Row:
     counters: dict[str, Measure] = field(default_factory=dict)  # from ncu
     why_no_counters: str | None = None
     knobs: dict[str, int] = field(default_factory=dict)  # overrides only
+    products: Count | None = None  # of a row with a grouping: its multiplications over M x N x K
+    vs_torch: Measure | None = None
+    untuned_vs_torch: Measure | None = None
     other: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -106,8 +109,8 @@ class Row:
 
     @property
     def flops(self) -> int:
-        products = 2 if self.epilogue.startswith("gated") else 1
-        return 2 * products * self.m * self.n * self.k
+        weights = 2 if self.epilogue.startswith("gated") else 1
+        return 2 * weights * (self.products or 1) * self.m * self.n * self.k
 
     @property
     def tflops(self) -> float | None:
@@ -124,7 +127,9 @@ class Results:
 
     def save(self, path: AnyPath) -> None:
         records = {"machine": _flat(self.machine), "rows": [_flat(row) for row in self.rows]}
-        _FILE.save(path, {"kind": self.kind, "complete": self.complete} | records)
+        # A reader of format 1 would take the FLOPs of several products for those of one.
+        number = 2 if any((row.products or 1) > 1 for row in self.rows) else 1
+        _FILE.save(path, {"format": number, "kind": self.kind, "complete": self.complete} | records)
 
     @staticmethod
     def load(path: AnyPath) -> "Results":

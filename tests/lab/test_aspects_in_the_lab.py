@@ -12,20 +12,16 @@ from harness.lab.check import guarded, on_host
 from harness.lab.check.bound import Inputs
 from harness.lab.check.checker import Checker
 from harness.lab.check.kernels import ERASED, LabKernels, Tally
-from harness.lab.timing import buffers
 from harness.lab.timing.provider import Case, require_room
-from harness.lab.tuning.matmul_provider import MatmulProvider
 from harness.report.formats.markup import page_markdown
 from harness.report.pages.ladder import ladder_page
 from harness.report.render import write_reports
 from harness.spec import (
-    OFFSETS,
     SCALE_A,
     SCALE_B,
     A,
     B,
     BlockScales,
-    Int4Weights,
     Problem,
     RowGroups,
     Unsupported,
@@ -61,8 +57,7 @@ def memory(monkeypatch):
         def read(self, stream):
             return self.data
 
-    for module in (guarded, buffers):
-        monkeypatch.setattr(module, "Buffer", Buffer)
+    monkeypatch.setattr(guarded, "Buffer", Buffer)
     return made
 
 
@@ -90,15 +85,6 @@ def compared(problem, kernels, memory):
     return {o: checker.arrays[o].download().astype(float) for o in values}, job, sums
 
 
-def test_the_checker_multiplies_each_group_by_its_own_weight(lab_kernels, memory):
-    given, _, sums = compared(GROUPED, lab_kernels, memory)
-    sizes = np.diff([0, *given[OFFSETS][0], GROUPED.m]).astype(int)
-    assert sizes[:-1].min() == 0 and sizes.max() > GROUPED.m / 2 and sizes[-1] > 0
-    weights = np.concatenate([given[B].reshape(5, 24, 16), np.zeros((1, 24, 16))])
-    want = np.einsum("mk,mnk->mn", given[A], weights.repeat(sizes, axis=0))
-    np.testing.assert_allclose(sums, want, rtol=1e-6)
-
-
 def test_the_checker_applies_block_scales_once(lab_kernels, memory):
     given, job, sums = compared(SCALED, lab_kernels, memory)
     parts = [given[A][4, ks] @ given[B][199, ks] for ks in (slice(128), slice(128, None))]
@@ -113,19 +99,8 @@ def test_an_upload_leaves_the_padding_erased(memory):
     assert array.buffer.data.count(ERASED) == array.buffer.size - 24
 
 
-def test_every_timed_set_has_balanced_groups(lab_kernels, memory, monkeypatch):
-    monkeypatch.setattr(buffers, "ROTATION_BYTES", 3 * GROUPED.bytes_moved)
-    rotating = buffers.RotatingBuffers(GROUPED, lab_kernels)
-    assert rotating.sets == 3
-    for launch in range(3):
-        offsets = read(memory, rotating.addresses(launch)[OFFSETS], GROUPED.operands[OFFSETS])
-        sizes = np.diff([0, *offsets[0]])
-        assert sizes.sum() == 300 and sizes.min() > 30
-    assert OFFSETS not in [call.args[2] for call in lab_kernels.fill.call_args_list]
-
-
 def test_a_kernel_is_never_given_a_kind_that_it_would_misread():
-    for provider in (find_stage("10"), find_stage("13"), MatmulProvider()):
+    for provider in (find_stage("10"), find_stage("13")):
         for problem in (GROUPED, SCALED):
             with pytest.raises(Unsupported, match=str(problem.aspects[0])):
                 provider.steps(problem, H100)
@@ -151,11 +126,10 @@ def test_a_report_says_what_its_baselines_ran(tmp_path):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: RowGroups(0), "give it 1 or more"),
-        (lambda: GROUPED.with_aspects(Int4Weights()), "only one"),
-        (lambda: Problem.gemm(8, 2**24, 8).with_aspects(RowGroups(256)), "B would have"),
+        (lambda: RowGroups(0), "at least one group"),
+        (lambda: GROUPED.with_aspects(RowGroups(2)), "only an ungated GEMM"),
         (
-            lambda: require_room(GROUPED.dense_at((2**16, 2**14, 16)), 2**40, "it"),
+            lambda: require_room(SCALED.dense_at((2**16, 2**14, 16)), 2**40, "it"),
             "512 MiB at most",
         ),
     ],

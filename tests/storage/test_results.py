@@ -77,7 +77,7 @@ def test_keys_of_a_later_version_survive(path):
     [
         ([], 'no "format" number'),
         (document(format="1"), 'no "format" number'),
-        (document(format=2), "has format 2: upgrade"),
+        (document(format=3), "has format 3: upgrade"),
         ({"format": 1, "counts": {}}, 'has no "rows", so it is no results file: name another'),
         (document(complete="no"), "got `str` - at `$.complete`"),
         (document(rows={}), "got `object` - at `$.rows`"),

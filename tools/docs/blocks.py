@@ -108,6 +108,8 @@ BLOCKS: dict[str, Callable[..., Page]] = {
     "bench": _of_any_report(tables.shapes_page),
     "bench-groups": _of_any_report(tables.groups_page),
     "bench-summary": _of_any_report(tables.summary_page),
+    "bench-torch": _of_any_report(tables.torch_shapes_page),
+    "bench-torch-groups": _of_any_report(tables.torch_groups_page),
     "lesson": _lesson,
     "ablation": _ablation,
     "ablation-of": _ablation_of,

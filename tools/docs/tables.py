@@ -4,10 +4,9 @@ from collections.abc import Mapping
 
 from harness.report.formats.table import Page, Table
 from harness.report.formats.values import percent, ratio
-from harness.report.pages import bench
+from harness.report.pages import bench, grouped
 from harness.report.pages.ablation import experiment_table, results_of
 from harness.report.pages.ladder import (
-    PYTORCH,
     dtype_names,
     ladder_footer,
     ladders,
@@ -19,6 +18,7 @@ from harness.report.pages.ladder import (
 from harness.report.pages.rows import (
     CUBLAS,
     NO_ROWS,
+    PYTORCH,
     TUNED,
     caveats,
     conditions,
@@ -95,6 +95,16 @@ def summary_page(results: Results) -> Page:
     table = Table.of("", [{name: cells[name] for name in kept} for cells in groups])
     key = f"{bench.RATIOS} {bench.GROUP_KEY} {conditions(results)}."
     return [table, key] if results.rows else [bench.NO_SHAPES]
+
+
+def torch_shapes_page(results: Results) -> Page:
+    rows = bench.split(results)[1].rows
+    return [grouped.shape_table(rows, ""), grouped.KEY, *footer(results)] if rows else []
+
+
+def torch_groups_page(results: Results) -> Page:
+    rows = bench.split(results)[1].rows
+    return [grouped.group_table(rows, ""), grouped.KEY, *footer(results)] if rows else []
 
 
 def experiment_page(results: Results, experiment: str) -> Page:

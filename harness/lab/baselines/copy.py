@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any
 
 from harness.gpu.launcher import Runnable
 from harness.gpu.memory import copy
+from harness.lab.baselines.torch_peer import cuda_torch, tensor_at
 from harness.lab.timing.comparison import AGAIN, SERIAL, Comparison, Samples
 from harness.lab.timing.provider import Provider
 from harness.spec import BIAS, A, D, Problem
 from harness.spec.arithmetic import round_up
-from harness.spec.matrix import BASE_ALIGNMENT, Matrix
+from harness.spec.matrix import BASE_ALIGNMENT
 from harness.spec.operands import Operand
 from harness.storage.results import Row
 
@@ -21,11 +21,7 @@ _COPY, _PYTORCH = "copy", "PyTorch"
 class AgainstCopy(Comparison[Provider]):
     def _baselines(self) -> dict[str, Runnable]:
         baselines: dict[str, Runnable] = dict.fromkeys((_COPY, _COPY + AGAIN), _Copy(self._problem))
-        try:
-            import torch  # optional, and slow to load
-        except ImportError:
-            return baselines
-        if not torch.cuda.is_available():
+        if (torch := cuda_torch()) is None:
             return baselines
         peer = _PyTorch(torch, self._problem)
         peer(self._buffers.addresses(0), self._kernels.stream.handle)  # it starts outside a graph
@@ -54,12 +50,6 @@ class _Copy:
     def __call__(self, addresses: Sequence[int], stream: int) -> None:
         source, target = (addresses[operand] & -BASE_ALIGNMENT for operand in (A, D))
         copy(target, source, self._size, stream)
-
-
-def tensor_at(torch: Any, matrix: Matrix, address: int) -> Any:
-    """A view of memory that PyTorch does not own."""
-    holder = SimpleNamespace(__cuda_array_interface__=matrix.array_interface(address, 2))
-    return torch.as_tensor(holder).view(getattr(torch, matrix.dtype.numpy_name))
 
 
 class _PyTorch:

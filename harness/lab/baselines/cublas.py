@@ -22,10 +22,11 @@ CUBLAS, _TUNED = "cuBLAS", "tuned cuBLASLt"
 
 class AgainstCublas(Comparison[Provider]):
     def _baselines(self) -> dict[str, Runnable]:
-        ordinary = self._problem.without_aspects()
+        stands_in = vendor.why_not_vendor(self._problem) is not None
+        ordinary = self._problem.without_aspects() if stands_in else self._problem
         offers = vendor.offers(ordinary, self._device, exact=False, count=vendor.CANDIDATES)
         candidates: list[Runnable] = [offer.run for offer in offers]
-        if self._problem.aspects:
+        if stands_in:
             buffers = RotatingBuffers(ordinary, self._kernels)
             candidates = [_OnOwnArrays(candidate, buffers) for candidate in candidates]
         if self._problem.up:
@@ -35,7 +36,7 @@ class AgainstCublas(Comparison[Provider]):
         )
         best = timer.fastest(timer.finalists())
         route = offers[0].route.name + (", on stacked weights" if best >= len(offers) else "")
-        route = ORDINARY_PRODUCT if self._problem.aspects else route
+        route = ORDINARY_PRODUCT if stands_in else route
         for row in self._rows.values():
             row.baseline = None if route == "cublaslt" else route
         return {CUBLAS: candidates[0], CUBLAS + AGAIN: candidates[0], _TUNED: candidates[best]}

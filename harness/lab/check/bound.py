@@ -1,31 +1,46 @@
 """The checker's inputs, and the bound as its kernel takes it."""
 
 import ctypes
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from ml_dtypes import finfo
 
-from harness.spec import Problem
+from harness.spec import B, Problem
+from harness.spec.aspects.experts import Experts
 from harness.spec.bound import tolerance
 from harness.spec.dtypes import numpy_dtype_named
 from harness.spec.epilogue.activate import ACTIVATIONS
+from harness.spec.operands import Operand
 
 _INTEGERS = range(-4, 5)  # as `fill` in kernels.cu draws them
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """Standard normal values times `scale`, or small integers."""
+    """Standard normal values or small integers, times `scale`."""
 
     seed: int
     integers: bool = False
     scale: float = 1.0
+    # For another library: groups as they are timed, and a bound that lets it round at every step.
+    for_peer: bool = False
+
+    def of(self, problem: Problem, operand: Operand) -> "Inputs":
+        """An expert layer's weights keep its sums near 1, as a model's do, or fp16 would overflow.
+
+        Their scale is a power of two, so that sums of integers stay exact.
+        """
+        if not isinstance(problem.grouping, Experts) or operand not in (B, Operand.DOWN):
+            return self
+        depth = max(problem.operands[operand].cols, 1)
+        return replace(self, scale=self.scale / 2 ** round(math.log2(depth) / 2))
 
     @property
     def mean_square(self) -> float:
         """Of one value. It is also the standard deviation of a product of two."""
-        return fmean(x * x for x in _INTEGERS) if self.integers else self.scale**2
+        return self.scale**2 * (fmean(x * x for x in _INTEGERS) if self.integers else 1)
 
     def __str__(self) -> str:
         return "small-integer inputs" if self.integers else "random normal inputs"
@@ -55,10 +70,11 @@ def bound_for(
     """`typical_term` is for inputs whose scales make a sum's terms larger or smaller."""
     output = problem.d.dtype
     typical = inputs.mean_square if typical_term is None else typical_term
+    allowed = tolerance(problem, inputs.integers, typical, fp16_sums, unfused=inputs.for_peer)
     return Bound(
         alpha=problem.alpha,
         beta=problem.beta if problem.c else 0,
-        **tolerance(problem, inputs.integers, typical, fp16_sums)._asdict(),
+        **allowed._asdict(),
         smallest=output.smallest,
         largest=float(finfo(numpy_dtype_named(output.numpy_name)).max),  # type: ignore[no-untyped-call]
         mantissa_bits=output.mantissa_bits,

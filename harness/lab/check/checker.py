@@ -5,16 +5,19 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
+
 from harness.emulator.verdict.product import integer_operands
 from harness.gpu.launcher import Runnable
-from harness.lab.check.bound import Inputs, bound_for
+from harness.lab.check.bound import Inputs
 from harness.lab.check.guarded import Guarded
-from harness.lab.check.kernels import ERASED, Compare, LabKernels, Tally, View, view_of
-from harness.lab.check.reference import CublasReference, HostReference
-from harness.spec import BIAS, SCALE_A, SCALE_B, UP, A, B, C, D, Problem, ceil_div
+from harness.lab.check.kernels import ERASED, LabKernels, Tally
+from harness.lab.check.references import reference_for
+from harness.lab.check.view import View
+from harness.spec import D, Problem, ceil_div
 from harness.spec.dtypes import FP32
 from harness.spec.matrix import Matrix
-from harness.spec.operands import Operand, address_list
+from harness.spec.operands import address_list
 
 Name = TypeVar("Name")
 
@@ -30,19 +33,15 @@ class Checker:
     """One problem's arrays. `load` inputs into them, then `check` any number of kernels."""
 
     def __init__(self, problem: Problem, kernels: LabKernels, fp16_sums: bool = False) -> None:
-        self.problem, self._kernels, self._fp16_sums = problem, kernels, fp16_sums
+        self.problem, self._kernels = problem, kernels
         self.arrays = {
             operand: Guarded(matrix, kernels.stream) for operand, matrix in problem.operands.items()
         }
-        self._reference = (
-            HostReference(problem, self.arrays, kernels.stream)
-            if problem.aspects
-            else CublasReference(problem, kernels)
-        )
+        self._reference = reference_for(problem)(problem, self.arrays, kernels, fp16_sums)
 
     def load(self, inputs: Inputs) -> None:
         self._inputs, self._checksums = inputs, {}
-        integers = integer_operands(self.problem, inputs.seed)
+        integers = integer_operands(self.problem, inputs.seed, for_timing=inputs.for_peer)
         for operand, array in self.arrays.items():
             if operand == D:
                 continue
@@ -50,9 +49,9 @@ class Checker:
                 array.upload(integers[operand])
             else:
                 array.buffer.fill(ERASED, self._kernels.stream)
-                self._kernels.fill(array.view, inputs, operand)
+                self._kernels.fill(array.view, inputs.of(self.problem, operand), operand)
             self._checksums[operand] = self._kernels.checksum(array.buffer)
-        self._typical_term = self._reference.compute(inputs)
+        self._comparison = self._reference.compute(inputs, integers)
 
     def addresses(self, workspace: int = 0) -> list[int]:
         places = {operand: array.address for operand, array in self.arrays.items()}
@@ -65,7 +64,7 @@ class Checker:
         self.arrays[D].buffer.fill(ERASED, stream)
         runnable(self.addresses(workspace.address), stream.handle)
         verdict = self.judge_output()
-        if verdict.fault is None and self._wrote_outside(workspace):
+        if verdict.fault is None and self._wrote_outside(workspace, workspace.view):
             return Verdict("it wrote outside its workspace")
         return verdict
 
@@ -98,46 +97,27 @@ class Checker:
             if self._kernels.checksum(self.arrays[operand].buffer) != checksum:
                 self.load(self._inputs)  # the next kernel deserves whole inputs
                 return Verdict(f"it wrote to its input {operand.name}")
-        job = self._comparison()
+        job = self._comparison
         tally = self._kernels.compare(job)
         if tally.bad:
             fault = self._describe(self._kernels.compare(job, explain=tally.first_bad))
             return Verdict(fault, first_bad=divmod(tally.first_bad, self.problem.d.cols))
-        if self._wrote_outside(self.arrays[D]):
+        if self._wrote_outside(self.arrays[D], job.got):
             return Verdict("it wrote outside D, in the padding or the guard bytes round it")
         return Verdict(None, tally.worst_share)
 
-    def _comparison(self) -> Compare:
-        problem, sums = self.problem, self._reference.product_with(B)
-        if problem.op != "gemm":
-            source = problem.a.T if problem.op == "transpose" else problem.a
-            sums = view_of(source, self.arrays[A].address)
-        c = self.arrays[C].view if problem.c else View()
-        lines = (self._spread(operand) for operand in (BIAS, SCALE_A, SCALE_B, Operand.SCALE_OUT))
-        up = self._reference.product_with(UP)
-        bound = bound_for(problem, self._inputs, self._fp16_sums, self._typical_term)
-        return Compare(self.arrays[D].view, sums, c, *lines, up, bound)
-
-    def _spread(self, operand: Operand) -> View:
-        """A bias or a scale of the epilogue, repeated to the shape of the output."""
-        if not any(operand in operation.operands for operation in self.problem.operations):
-            return View()
-        line = self.arrays[operand].matrix
-        stride = line.col_stride if line.size > 1 else 0
-        strides = (stride, 0) if operand == SCALE_A else (0, stride)
-        spread = Matrix(self.problem.m, self.problem.n, line.dtype, *strides)
-        return view_of(spread, self.arrays[operand].address)
-
-    def _wrote_outside(self, array: Guarded) -> bool:
-        self._kernels.erase(array.view)
+    def _wrote_outside(self, array: Guarded, own: View) -> bool:
+        self._kernels.erase(own)
         return self._kernels.checksum(array.buffer) != 0
 
     def _describe(self, tally: Tally) -> str:
-        row, col = divmod(tally.first_bad, self.problem.d.cols)
+        d = self.problem.d
+        place = np.unravel_index(tally.first_bad, [axis.size for axis in d.axes])
         unwritten = f" ({tally.not_a_number:,} NaN or never written)" if tally.not_a_number else ""
+        counted = ", counted through the batch," if d.batch else ""
         return (
-            f"{tally.bad:,} of {self.problem.d.size:,} elements are wrong on {self._inputs}"
-            f"{unwritten}, within rows {tally.first_row} to {tally.last_row} and columns "
-            f"{tally.first_col} to {tally.last_col}; D[{row}, {col}] is {tally.got:.6g}, and "
-            f"should be {tally.want:.6g} +- {tally.allowed:.2g}"
+            f"{tally.bad:,} of {d.size:,} elements are wrong on {self._inputs}"
+            f"{unwritten}, within rows {tally.first_row} to {tally.last_row}{counted} and columns "
+            f"{tally.first_col} to {tally.last_col}; D[{', '.join(map(str, place))}] is "
+            f"{tally.got:.6g}, and should be {tally.want:.6g} +- {tally.allowed:.2g}"
         )

@@ -36,6 +36,11 @@ __forceinline__ double spacing(double value, const Bound& bound) {
                     : larger(bound.smallest, ldexp(1.0, ilogb(value) - bound.mantissa_bits));
 }
 
+// How far the kernel's accumulator may be from the reference's `sum`.
+__forceinline__ double stray(double sum, const Bound& bound) {
+  return bound.sum_absolute + bound.sum_relative * fabs(sum);
+}
+
 // What goes into one output.
 struct Terms {
   double sum, c = 0, bias = 0, scale = 1;
@@ -43,16 +48,13 @@ struct Terms {
 };
 
 __forceinline__ Judgement judge(double got, const Terms& terms, const Bound& bound) {
-  const auto stray = [&](double sum) {
-    return bound.sum_absolute + bound.sum_relative * fabs(sum);
-  };
   const double factor = bound.alpha * terms.scale, residual = bound.beta * terms.c;
   const double gate = activated(factor * terms.sum + residual + terms.bias, bound.activation);
   const double steepest = bound.activation > Activation::relu ? 1.13 : 1;
   const double gate_slack =
-      steepest * fabs(factor) * stray(terms.sum) +
+      steepest * fabs(factor) * stray(terms.sum, bound) +
       bound.epilogue_relative * (fabs(factor * terms.sum) + fabs(residual) + fabs(terms.bias));
-  const double up_slack = bound.gated ? stray(terms.up) : 0, whole = gate * terms.up;
+  const double up_slack = bound.gated ? stray(terms.up, bound) : 0, whole = gate * terms.up;
   const bool clips = bound.saturates && fabs(whole) > bound.largest;
   const double want = clips ? copysign(bound.largest, whole) : whole;
   const double slack = gate_slack * (fabs(terms.up) + up_slack) + fabs(gate) * up_slack;

@@ -1,41 +1,7 @@
 // The lab's own kernels. Each takes one struct, mirrored in kernels.py, and strides over its work.
+#include "experts.cuh"
 #include "judge.cuh"
-#include "ptx/convert.cuh"
-
-enum class Type : int { fp16, bf16, fp32, e4m3, e5m2 };
-
-template <class Visit>
-__forceinline__ auto with_type(Type type, Visit visit) {
-  if (type == Type::fp16) return visit(fp16{});
-  if (type == Type::bf16) return visit(bf16{});
-#if __CUDA_ARCH__ >= 890  // older GPUs cannot convert fp8
-  if (type == Type::e4m3) return visit(e4m3{});
-  if (type == Type::e5m2) return visit(e5m2{});
-#endif
-  return visit(fp32{});
-}
-
-struct View {
-  void* data;
-  int64_t rows, cols, row_stride, col_stride;
-  Type type;
-
-  template <class T>
-  __forceinline__ T& at(int64_t index) const {
-    return static_cast<T*>(data)[index / cols * row_stride + index % cols * col_stride];
-  }
-  __forceinline__ float read(int64_t index, float absent = 0) const {
-    if (!data) return absent;
-    return with_type(type, [&]<class T>(T) { return ptx::to_float(at<T>(index)); });
-  }
-};
-
-template <class Visit>
-__forceinline__ void for_each(int64_t count, Visit visit) {
-  const int64_t threads = int64_t(gridDim.x) * blockDim.x;
-  for (int64_t i = int64_t(blockIdx.x) * blockDim.x + threadIdx.x; i < count; i += threads)
-    visit(i);
-}
+#include "view.cuh"
 
 // The finaliser of SplitMix64.
 __forceinline__ uint64_t mixed(uint64_t x) {
@@ -56,24 +22,34 @@ struct Fill {
 
 // A value depends on the seed and the element's coordinates alone, so views of any layout agree.
 extern "C" __global__ void fill(Fill job) {
-  for_each(job.view.rows * job.view.cols, [&](int64_t i) {
+  for_each(job.view.count(), [&](int64_t i) {
     const uint64_t bits = mixed(mixed(job.seed) + 0x9e3779b97f4a7c15 * i);
     const float u = ((bits >> 40) + 1) * 0x1p-24f, v = (bits & 0xffffff) * 0x1p-24f;
     float value = job.scale * sqrtf(-2 * logf(u)) * cospif(2 * v);
-    if (job.values == Values::integers) value = int(uint32_t(bits) % 9) - 4;
+    if (job.values == Values::integers) value = job.scale * (int(uint32_t(bits) % 9) - 4);
     if (job.values == Values::factors) value = 0.25f + u;
     if (job.values == Values::powers_of_two) value = 0.25f * (1 << bits % 2);
     value = with_type(job.rounded_to,
                       [&]<class T>(T) { return ptx::to_float(ptx::from_float<T>(value)); });
-    with_type(job.view.type, [&]<class T>(T) { job.view.at<T>(i) = ptx::from_float<T>(value); });
+    job.view.write(i, value);
   });
 }
 
 // Sets the view's elements to the byte that surrounds them.
 extern "C" __global__ void erase(View view) {
-  for_each(view.rows * view.cols, [&](int64_t i) {
-    with_type(view.type, [&]<class T>(T) { memset(&view.at<T>(i), 0xff, sizeof(T)); });
+  for_each(view.count(), [&](int64_t i) {
+    const int64_t at = view.place(i);
+    with_type(view.type,
+              [&]<class T>(T) { memset(static_cast<T*>(view.data) + at, 0xff, sizeof(T)); });
   });
+}
+
+struct Copy {
+  View source, target;
+};
+
+extern "C" __global__ void copy(Copy job) {
+  for_each(job.target.count(), [&](int64_t i) { job.target.write(i, job.source.read(i)); });
 }
 
 struct Scan {
@@ -99,6 +75,7 @@ struct Tally {
 
 struct Compare {
   View got, sum, c, bias, scale_a, scale_b, scale_out, up;
+  View slack;  // of each sum, beyond what the bound allows them all
   Bound bound;
   Tally* tally;
   int64_t explain;
@@ -107,12 +84,14 @@ struct Compare {
 extern "C" __global__ void compare(Compare job) {
   Tally& all = *job.tally;
   Tally own{0, 0, ~0ull, 0x7fffffff, -1, 0x7fffffff, -1, 0};
-  for_each(job.got.rows * job.got.cols, [&](int64_t i) {
+  for_each(job.got.count(), [&](int64_t i) {
     const float got = job.got.read(i);
     const double scale = double(job.scale_a.read(i, 1)) * job.scale_b.read(i, 1);
     const Terms terms{job.sum.read(i), job.c.read(i), job.bias.read(i), scale,
                       double(job.up.read(i, job.bound.gated ? 0 : 1)) * job.scale_out.read(i, 1)};
-    const Judgement seen = judge(got, terms, job.bound);
+    Bound bound = job.bound;
+    bound.sum_absolute += job.slack.read(i);
+    const Judgement seen = judge(got, terms, bound);
     if (i == job.explain) all.got = got, all.want = seen.want, all.allowed = seen.allowed;
     own.worst_share = fmaxf(own.worst_share, seen.share);
     if (!seen.bad) return;

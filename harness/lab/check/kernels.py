@@ -1,7 +1,7 @@
-"""Calls the lab's own kernels. The structs mirror those in kernels.cu."""
+"""Calls the lab's own kernels. The structs mirror those in kernels.cu and experts.cuh."""
 
 import ctypes
-from ctypes import Structure, c_float, c_int, c_int64, c_uint64
+from ctypes import Structure, c_double, c_float, c_int, c_int64, c_uint64
 from functools import cache
 from pathlib import Path
 
@@ -11,30 +11,13 @@ from harness.gpu.launcher import launch_with_struct
 from harness.gpu.memory import Buffer
 from harness.gpu.stream import Stream
 from harness.lab.check.bound import Bound, Inputs
-from harness.spec.dtypes import DTYPES, FP32, INT4X8, INT32, DType
-from harness.spec.matrix import Matrix
+from harness.lab.check.view import View, type_number
+from harness.spec.dtypes import DType
 from harness.spec.operands import SCALE_A, SCALE_B, SCALE_OUT, Operand
 
 SOURCE = Path(__file__).with_name("kernels.cu")
 ERASED = 0xFF  # NaN in every element type
-
-
-class View(Structure):
-    _fields_ = (
-        ("data", c_uint64),
-        *((name, c_int64) for name in ("rows", "cols", "row_stride", "col_stride")),
-        ("type", c_int),
-    )
-
-
-def view_of(matrix: Matrix, address: int) -> View:
-    strides = (matrix.row_stride, matrix.col_stride)
-    return View(address, matrix.rows, matrix.cols, *strides, _type_number(matrix.dtype))
-
-
-def _type_number(dtype: DType) -> int:
-    """The kernels never read integers as numbers, so a word of them passes for an fp32."""
-    return list(DTYPES).index(FP32.name if dtype in (INT32, INT4X8) else dtype.name)
+_FACTORS = (SCALE_A, SCALE_B, SCALE_OUT, Operand.EXPERT_WEIGHTS)
 
 
 class Fill(Structure):
@@ -45,6 +28,10 @@ class Fill(Structure):
         ("values", c_int),
         ("rounded_to", c_int),
     )
+
+
+class Copy(Structure):
+    _fields_ = (("source", View), ("target", View))
 
 
 class Scan(Structure):
@@ -62,10 +49,29 @@ class Tally(Structure):
 class Compare(Structure):
     _fields_ = (
         *((name, View) for name in ("got", "sum", "c", "bias")),
-        *((name, View) for name in ("scale_a", "scale_b", "scale_out", "up")),
+        *((name, View) for name in ("scale_a", "scale_b", "scale_out", "up", "slack")),
         ("bound", Bound),
         ("tally", c_uint64),
         ("explain", c_int64),
+    )
+
+
+class Gating(Structure):
+    _fields_ = (
+        *((name, View) for name in ("sums", "bias", "gated")),
+        ("bound", Bound),
+        *((name, c_int64) for name in ("gate_step", "up_start")),
+        ("limit", c_double),
+        ("squares", c_uint64),
+    )
+
+
+class Combining(Structure):
+    _fields_ = (
+        *((name, View) for name in ("sums", "bias", "weights", "want", "slack")),
+        ("bound", Bound),
+        ("deviation", c_double),
+        *((name, c_uint64) for name in ("place_of", "squares")),
     )
 
 
@@ -73,7 +79,16 @@ class Pause(Structure):
     _fields_ = (("cycles", c_int64),)
 
 
-ARGUMENTS = {"fill": Fill, "erase": View, "checksum": Scan, "compare": Compare, "pause": Pause}
+ARGUMENTS = {
+    "fill": Fill,
+    "erase": View,
+    "checksum": Scan,
+    "compare": Compare,
+    "pause": Pause,
+    "copy": Copy,
+    "gate": Gating,
+    "combine": Combining,
+}
 
 
 class LabKernels:
@@ -87,12 +102,21 @@ class LabKernels:
 
     def fill(self, view: View, inputs: Inputs, operand: Operand, like: DType | None = None) -> None:
         """Each operand gets values of its own, rounded as `like` would hold them."""
-        values = 2 * (operand in (SCALE_A, SCALE_B, SCALE_OUT)) + inputs.integers
-        rounding = _type_number(like) if like else view.type
+        values = 2 * (operand in _FACTORS) + inputs.integers
+        rounding = type_number(like) if like else view.type
         self._launch("fill", Fill(view, inputs.seed << 8 | operand, inputs.scale, values, rounding))
 
     def erase(self, view: View) -> None:
         self._launch("erase", view)
+
+    def copy(self, source: View, target: View) -> None:
+        self._launch("copy", Copy(source, target))
+
+    def gate(self, job: Gating) -> None:
+        self._launch("gate", job)
+
+    def combine(self, job: Combining) -> None:
+        self._launch("combine", job)
 
     def checksum(self, buffer: Buffer) -> int:
         self._answer.fill(0, self.stream)

@@ -5,13 +5,16 @@ from harness.gpu.cublaslt import WORKSPACE_BYTES
 from harness.gpu.memory import Buffer
 from harness.lab.check.bound import Inputs
 from harness.lab.check.guarded import footprint
-from harness.lab.check.kernels import LabKernels, view_of
+from harness.lab.check.kernels import LabKernels
 from harness.lab.check.on_host import upload
+from harness.lab.check.view import view_of
+from harness.lab.timing.traffic import SEED, bytes_touched
 from harness.spec import Problem, ceil_div
 from harness.spec.matrix import Matrix
 from harness.spec.operands import address_list
 
 ROTATION_BYTES = 200 << 20
+_MOST_BYTES = 16 << 30  # in all, where a launch touches only a few of the experts
 
 
 class RotatingBuffers:
@@ -20,17 +23,20 @@ class RotatingBuffers:
         self._kernels = kernels
         self._footprints = {o: footprint(matrix) for o, matrix in problem.operands.items()}
         set_bytes = sum(size for size, _ in self._footprints.values())
-        self.sets = 1 if warm else ceil_div(ROTATION_BYTES, set_bytes)
+        touched = max(1, set_bytes - (problem.bytes_moved - bytes_touched(problem)))
+        sets = min(ceil_div(ROTATION_BYTES, touched), ceil_div(_MOST_BYTES, set_bytes))
+        self.sets = 1 if warm else sets
         self._buffers = {o: Buffer(size * self.sets) for o, (size, _) in self._footprints.items()}
         self._workspace = Buffer(WORKSPACE_BYTES)
-        integers = integer_operands(problem, seed=0, for_timing=True)
+        integers = integer_operands(problem, SEED, for_timing=True)
         for operand, buffer in self._buffers.items():
             matrix, (_, first) = problem.operands[operand], self._footprints[operand]
             if operand in integers:
                 upload(integers[operand], buffer, first, matrix, kernels.stream, self.sets)
             else:
                 flat = Matrix.dense(1, buffer.size // matrix.dtype.size, matrix.dtype)
-                kernels.fill(view_of(flat, buffer.address), Inputs(seed=0), operand)
+                inputs = Inputs(SEED).of(problem, operand)
+                kernels.fill(view_of(flat, buffer.address), inputs, operand)
 
     def fill_with_zeros(self) -> None:
         """Another mistake, for the ablation that shows it."""

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
+from harness.lab.check.references import reference_for
 from harness.spec import DeviceSpec, Problem, Unsupported
+from harness.spec.aspects.aspect import SINGLE
 from harness.spec.errors import CompileError, HarnessError, InputError, KernelError, MachineError
 from harness.spec.program import Step
 from harness.storage.results import DECLINED, DID_NOT_COMPILE, NEEDS_HOPPER, WRONG, Row
 
 _SLOWEST_FLOPS, _SLOWEST_BYTES_A_SECOND = 2e11, 5e9  # well under a naive kernel's
-_MOST_CHECKED_ON_HOST = 512 << 20  # bytes; decoding 4-bit codes to float64 takes 32 times as many
 
 Key = tuple[str | None, Problem, str]  # a row's experiment, problem and provider
 
@@ -54,6 +55,7 @@ class Case(Generic[P]):
             status, op=problem.op, detail=detail, knobs=dict(provider.knobs),
             experiment=self.experiment, against=against,
             layout=" ".join(map(str, problem.aspects)) or None,
+            products=None if problem.grouping == SINGLE else problem.grouping.products,
         )  # fmt: skip
 
     def compiled(self, provider: Provider, device: DeviceSpec) -> list[Step] | Row:
@@ -112,15 +114,9 @@ def time_limit(problem: Problem) -> float:
 
 def require_room(problem: Problem, memory_bytes: int, holder: str) -> None:
     """The lab holds the operands twice, to check and to time, and a reference beside them."""
-    needed = 3 * problem.bytes_moved + (2 * problem.d.size if problem.op == "gemm" else 0)
+    needed = 2 * problem.bytes_moved + reference_for(problem).bytes_needed(problem)
     if needed > memory_bytes:
         raise InputError(
             f"{problem} needs about {needed / 2**30:,.0f} GiB of GPU memory to check and time, "
             f"which is more than {holder} has: use a smaller size"
-        )
-    spanned = sum(matrix.extent[1] - matrix.extent[0] for matrix in problem.operands.values())
-    if problem.aspects and spanned > _MOST_CHECKED_ON_HOST:
-        raise InputError(
-            f"a product {problem.aspects[0]} is checked on the CPU, so its arrays may take "
-            f"{_MOST_CHECKED_ON_HOST >> 20} MiB at most: use a smaller size"
         )

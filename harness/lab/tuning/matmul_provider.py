@@ -6,12 +6,15 @@ from typing import Any
 
 from harness.gpu.device import current_device
 from harness.kernels.families import family_of
+from harness.lab.timing.traffic import bytes_touched
 from harness.ops.custom.steps import after_repacking, custom_steps, why_not_custom
 from harness.ops.select.choice import Choice, choose, custom_route
 from harness.ops.select.ranking import predicted
 from harness.ops.select.tuned import tuned_for
 from harness.report.formats.values import duration
 from harness.spec import DeviceSpec, Problem
+from harness.spec.aspects.experts import Experts
+from harness.spec.aspects.ragged import Ragged
 from harness.spec.ceilings import TFLOPS, least_microseconds
 from harness.spec.device import H100
 from harness.spec.errors import MachineError
@@ -21,7 +24,7 @@ from harness.spec.program import Step
 def floor_microseconds(problem: Problem, device: DeviceSpec) -> float | None:
     """None for a card or a type whose ceilings we do not know."""
     is_known = device.name == H100.name and problem.dtype.name in TFLOPS
-    return least_microseconds(problem) if is_known else None
+    return least_microseconds(problem, bytes_touched(problem)) if is_known else None
 
 
 @dataclass(frozen=True)
@@ -70,4 +73,10 @@ def explanation(problem: Problem) -> str:
     lines["floor"] = duration(floor_microseconds(problem, device)) or "unknown for this GPU or type"
     width = max(map(len, lines))
     answers = (f"  {what:<{width}}  {answer}" for what, answer in lines.items())
-    return "\n".join([f"matmul on {problem}", *answers, *notes])
+    return "\n".join([f"{_function_for(problem)} on {problem}", *answers, *notes])
+
+
+def _function_for(problem: Problem) -> str:
+    if isinstance(problem.grouping, Experts):
+        return "moe"
+    return "grouped_matmul" if isinstance(problem.grouping, Ragged) else "matmul"

@@ -1,14 +1,22 @@
 """A benchmark's tables: by shape, by group, and weighted by how often each call is made."""
 
 from collections import Counter
-from collections.abc import Iterable
-from statistics import geometric_mean
+from dataclasses import replace
 from typing import NamedTuple
 
 from harness.report.formats.table import Page, Table
 from harness.report.formats.values import count, decimal, duration, percent, ratio, valued
+from harness.report.pages import grouped
 from harness.report.pages import rows as common
-from harness.report.pages.rows import CUBLAS, TUNED, cublas_time, problem_name, quotient, tuned_time
+from harness.report.pages.rows import (
+    CUBLAS,
+    TUNED,
+    cublas_time,
+    mean,
+    problem_name,
+    quotient,
+    tuned_time,
+)
 from harness.spec.dtypes import DTYPES
 from harness.storage.results import OK, Results, Row
 
@@ -26,7 +34,7 @@ class Group:
         self.name, self.rows = name, rows
         self.timed = [row for row in rows if row.status == OK]
         self.ranked = sorted((row for row in self.timed if row.vs_tuned), key=speed)
-        self.vs_tuned = _mean(row.vs_tuned for row in self.timed)
+        self.vs_tuned = mean(row.vs_tuned for row in self.timed)
         self.verdicts = Counter(row.verdict for row in self.timed)
         self.unfused = [row.baseline for row in self.timed if row.baseline]
 
@@ -45,9 +53,27 @@ def speed(row: Row) -> float:
 def bench_page(results: Results) -> Page:
     if not results.rows:
         return [NO_SHAPES, *bench_footer(results)]
-    tables = [shape_table(results, "By shape"), group_table(results, "By group")]
+    ordinary, with_grouping = split(results)
+    page: list[Table | str] = []
+    if ordinary.rows:
+        page += [shape_table(ordinary, "By shape"), group_table(ordinary, "By group")]
+        page.append(f"{RATIOS} {SHAPE_KEY} {GROUP_KEY}")
+    if rows := with_grouping.rows:
+        title = f"Against {common.PYTORCH}, by"
+        page += [
+            grouped.shape_table(rows, f"{title} shape"),
+            grouped.group_table(rows, f"{title} group"),
+        ]
+        page.append(grouped.KEY)
     answer = workload_page(results) if has_call_counts(results) else []
-    return [*tables, f"{RATIOS} {SHAPE_KEY} {GROUP_KEY}", *bench_footer(results), *answer]
+    return [*page, *bench_footer(results), *answer]
+
+
+def split(results: Results) -> tuple[Results, Results]:
+    """The ordinary products, and those with a grouping. Their baselines differ."""
+    ordinary = [row for row in results.rows if row.products is None]
+    others = [row for row in results.rows if row.products is not None]
+    return replace(results, rows=ordinary), replace(results, rows=others)
 
 
 def bench_footer(results: Results) -> list[str]:
@@ -73,11 +99,7 @@ def group_table(results: Results, title: str) -> Table:
         for group in found
         if group.unfused
     ]
-    notes += [  # why a peer has no figure on a shape that was timed
-        f"{group.name}: for {shapes:,} of {len(group.timed):,} shapes, {reason}"
-        for group in found
-        for reason, shapes in Counter(row.detail for row in group.timed if row.detail).items()
-    ]
+    notes += [note for group in found for note in common.peer_notes(group.name, group.rows)]
     return Table.of(title, list(map(group_cells, found)), notes)
 
 
@@ -92,16 +114,16 @@ def group_cells(group: Group) -> dict[str, str]:
         "group": group.name,
         "shapes": count(len(group.rows)),
         f"vs {TUNED}": ratio(group.vs_tuned),
-        f"vs {CUBLAS}": ratio(_mean(row.vs_cublas for row in rows)),
+        f"vs {CUBLAS}": ratio(mean(row.vs_cublas for row in rows)),
         **{plural: count(group.verdicts[verdict]) for verdict, plural in VERDICTS.items()},
         "not timed": count(len(group.rows) - len(rows) or None),
-        "% of floor": percent(_mean(quotient(r.floor_microseconds, r.microseconds) for r in rows)),
-        "untuned": ratio(_mean(row.untuned_vs_tuned for row in rows)),
-        "untuned, % of tuned": percent(_mean(untuned_shares)),
-        "without dependent launch": ratio(_mean(r.vs_tuned_without_dependent_launch for r in rows)),
-        "vs Triton": ratio(_mean(quotient(r.triton_microseconds, r.microseconds) for r in rows)),
-        f"auto vs {CUBLAS}": ratio(_mean(auto)),
-        f"auto vs {TUNED}": ratio(_mean(map(_auto_vs_tuned, rows))),
+        "% of floor": percent(mean(quotient(r.floor_microseconds, r.microseconds) for r in rows)),
+        "untuned": ratio(mean(row.untuned_vs_tuned for row in rows)),
+        "untuned, % of tuned": percent(mean(untuned_shares)),
+        "without dependent launch": ratio(mean(r.vs_tuned_without_dependent_launch for r in rows)),
+        "vs Triton": ratio(mean(quotient(r.triton_microseconds, r.microseconds) for r in rows)),
+        f"auto vs {CUBLAS}": ratio(mean(auto)),
+        f"auto vs {TUNED}": ratio(mean(map(_auto_vs_tuned, rows))),
         "auto runs cuBLASLt": count(
             sum(r.auto_backend == "cublas" for r in rows) if auto else None
         ),
@@ -146,11 +168,6 @@ def _group_name(row: Row) -> str:
     return " ".join(filter(None, dict.fromkeys(parts)))
 
 
-def _mean(ratios: Iterable[float | None]) -> float | None:
-    known = [ratio for ratio in ratios if ratio]
-    return geometric_mean(known) if known else None
-
-
 class _Cost(NamedTuple):
     """Microseconds, over all the calls of one or more shapes."""
 
@@ -178,6 +195,7 @@ def workload_page(results: Results) -> Page:
         return [f"There is no total: no shape has a time for {CUBLAS}."]
     listed, rest = costs[:_LISTED], costs[_LISTED:]
     listed += [_sum(f"the other {len(rest):,}", rest)] if rest else []
+    has_torch = any(cost and not cublas_time(row) for row, cost in found)
     missing = [row for row, cost in found if not cost]
     left_out = (
         f"Left out for want of a time: {len(missing):,} of {len(found):,} shapes, "
@@ -198,7 +216,7 @@ def workload_page(results: Results) -> Page:
     return [
         Table.of("The shapes that make the difference", records, [left_out] if missing else []),
         f"GEMM time now: {duration(total.now)} over {total.calls:,} calls, "
-        f"with {CUBLAS}'s first pick.",
+        f"with {CUBLAS}'s first pick{f', or else {common.PYTORCH}' * has_torch}.",
         f"GEMM time with matmul: {duration(total.with_matmul)}, "
         f"{ratio(quotient(total.now, total.with_matmul), places=2)} the speed.",
     ]
@@ -209,7 +227,7 @@ def _calls(row: Row) -> int:
 
 
 def _cost(row: Row) -> _Cost | None:
-    now = cublas_time(row)
+    now = cublas_time(row) or row.torch_microseconds
     if row.auto_backend == "custom":
         runs, after = "ours", row.microseconds if row.status == OK else None
     elif row.auto_vs_cublas:  # untuned, this is the first pick and not the tuned algorithm

@@ -6,11 +6,10 @@ from statistics import median
 from harness.report.formats.table import Page, Table
 from harness.report.formats.values import decimal, duration, number, percent, ratio
 from harness.report.pages import rows as common
-from harness.report.pages.rows import CUBLAS, NO_ROWS, TUNED, footer, label, quotient
+from harness.report.pages.rows import CUBLAS, NO_ROWS, PYTORCH, TUNED, footer, label, quotient
 from harness.storage.results import OK, ORDINARY_PRODUCT, Results, Row
 
 COPY = "copy"
-PYTORCH = "PyTorch"
 _BANDWIDTH = "TB/s counts each element as read once and written once; gain is over the step before."
 
 

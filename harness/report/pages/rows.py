@@ -1,6 +1,8 @@
 """What every page and plot of a results file says of its rows, and of how they were measured."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
+from statistics import geometric_mean
 from typing import TypeVar
 
 from harness.report.formats.values import percent, ratio, valued
@@ -11,6 +13,7 @@ Item = TypeVar("Item")
 
 CUBLAS = "cuBLAS"
 TUNED = "tuned cuBLASLt"
+PYTORCH = "PyTorch"
 NO_ROWS = "No stage was measured."
 INCOMPLETE = "This run is incomplete: it was interrupted, and some rows are missing."
 
@@ -37,6 +40,11 @@ def problem_name(row: Row) -> str:
 
 def quotient(top: float | None, bottom: float | None) -> float | None:
     return top / bottom if top and bottom else None
+
+
+def mean(ratios: Iterable[float | None]) -> float | None:
+    known = [ratio for ratio in ratios if ratio]
+    return geometric_mean(known) if known else None
 
 
 def compulsory_bytes(row: Row) -> int:
@@ -68,6 +76,15 @@ def against_tuned(row: Row) -> str:
 
 def failure_notes(rows: Iterable[Row], name: Callable[[Row], str]) -> list[str]:
     return [f"{name(r)}, {r.status}: {r.detail}" for r in rows if r.status != OK and r.detail]
+
+
+def peer_notes(group: str, rows: Iterable[Row]) -> list[str]:
+    """Why a peer has no figure on shapes that were timed."""
+    timed = [row for row in rows if row.status == OK]
+    return [
+        f"{group}: for {shapes:,} of {len(timed):,} shapes, {reason}"
+        for reason, shapes in Counter(row.detail for row in timed if row.detail).items()
+    ]
 
 
 def conditions(results: Results) -> str:

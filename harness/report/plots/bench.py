@@ -1,6 +1,7 @@
 """A benchmark's shapes as points that show their verdicts: by group, and one by one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,8 +10,8 @@ from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
 from harness.report.formats.values import clipped, ratio
-from harness.report.pages.bench import VERDICTS, Group, groups, speed
-from harness.report.pages.rows import TUNED, problem_name
+from harness.report.pages.bench import VERDICTS, Group, groups, speed, split
+from harness.report.pages.rows import PYTORCH, TUNED, problem_name
 from harness.report.plots import style
 from harness.report.plots.style import ACCENT, FAINT, INK, MUTED
 from harness.storage.results import OK, Results, Row
@@ -25,7 +26,8 @@ _TICKS = (1, 2, 0.5, 1.5, 1.1, 0.9, 1.2, 0.8, 3, 5, 10, 1.05, 0.95, 1.3, 0.7, 4,
 
 
 def draw_groups(results: Results) -> Figure:
-    title, found = f"matmul against {TUNED}, every shape", groups(results)
+    results, baseline = _subject(results)
+    title, found = f"matmul against {baseline}, every shape", groups(results)
     if not (speeds := [speed(row) for group in found for row in group.ranked]):
         return style.empty_figure(title, results)
     if len(rest := found[_MOST_GROUPS - 1 :]) > 1:
@@ -35,7 +37,7 @@ def draw_groups(results: Results) -> Figure:
     axes = figure.add_subplot(ylim=(len(found) - 0.5, -0.5))
     names = [clipped(group.name, 28) + (" *" if group.unfused else "") for group in found]
     axes.set_yticks(range(len(found)), names, size=11)
-    _speed_axis(axes, speeds)
+    _speed_axis(axes, speeds, baseline)
     for place, group in enumerate(found):
         _draw_group(axes, group, place)
     keys = [Line2D([], [], color=INK, marker="|", ms=13, mew=2.2, ls="", label="geometric mean")]
@@ -46,14 +48,16 @@ def draw_groups(results: Results) -> Figure:
 
 
 def draw_shapes(results: Results) -> Figure:
-    title, found = f"matmul against {TUNED}, with 95% intervals", groups(results)
+    results, baseline = _subject(results)
+    shown = "with 95% intervals" if baseline == TUNED else "untuned"
+    title, found = f"matmul against {baseline}, {shown}", groups(results)
     if not (rows := Group("", results.rows).ranked):
         return style.empty_figure(title, results)
     lines = len(results.rows) + len(found)
     height = max(1.2, _LINE_INCHES * (lines + 1)) if lines <= _MOST_LINES else 5.5
     figure = style.results_figure(title, results, 7, height, gap=0.25)
     axes = figure.add_subplot()
-    _speed_axis(axes, [end for row in rows for end in _interval(row)])
+    _speed_axis(axes, [end for row in rows for end in _interval(row)], baseline)
     if lines <= _MOST_LINES:
         _draw_intervals(axes, _name_shapes(axes, found), width=2, size=6)
     else:  # too many to name, so they are sorted: the curve shows what share wins
@@ -63,6 +67,21 @@ def draw_shapes(results: Results) -> Figure:
         axes.grid(visible=True, axis="y")
     style.legend_below(figure, _verdict_keys())
     return figure
+
+
+def _subject(results: Results) -> tuple[Results, str]:
+    """One axis has one baseline. With no ordinary row, PyTorch takes tuned cuBLASLt's place."""
+    ordinary, others = split(results)
+    if ordinary.rows or not others.rows:
+        return ordinary, TUNED
+    return replace(others, rows=list(map(_against_torch, others.rows))), PYTORCH
+
+
+def _against_torch(row: Row) -> Row:
+    ours, verdict = row.untuned_vs_torch, None
+    if ours:
+        verdict = "tie" if abs(ours - 1) <= (row.noise or 0) else "win" if ours > 1 else "loss"
+    return replace(row, vs_tuned=ours, vs_tuned_low=None, vs_tuned_high=None, verdict=verdict)
 
 
 def _draw_group(axes: Axes, group: Group, place: int) -> None:
@@ -134,7 +153,7 @@ def _verdict_keys() -> list[Line2D]:
     return [Line2D([], [], color=c, marker=m, ls="", label=name) for name, (c, m) in _LOOKS.items()]
 
 
-def _speed_axis(axes: Axes, speeds: Sequence[float]) -> None:
+def _speed_axis(axes: Axes, speeds: Sequence[float], baseline: str) -> None:
     """A few percent matter near 1, and some shapes run at several times that."""
     axes.set_xscale("function", functions=(_stretch, _unstretch))
     low, high = _stretch(np.array([min(0.94, *speeds), max(1.11, *speeds)]))
@@ -146,7 +165,7 @@ def _speed_axis(axes: Axes, speeds: Sequence[float]) -> None:
         if low <= place <= high and all(abs(place - other) >= gap for other in ticks.values()):
             ticks[tick] = place
     axes.set_xticks(list(ticks), [f"{tick:g}x" for tick in ticks])
-    axes.set_xlabel(f"speed against {TUNED} (the scale is stretched near 1x)", labelpad=7)
+    axes.set_xlabel(f"speed against {baseline} (the scale is stretched near 1x)", labelpad=7)
     axes.axvline(1, **style.BASELINE)
     axes.grid(visible=False, axis="y")
     axes.grid(visible=True, axis="x")

@@ -10,8 +10,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from harness.report.formats.values import printable
-from harness.report.pages.ladder import PYTORCH, dtype_names, ladders, share, stage_labels
-from harness.report.pages.rows import CUBLAS, TUNED, grouped, variant
+from harness.report.pages.ladder import dtype_names, ladders, share, stage_labels
+from harness.report.pages.rows import CUBLAS, PYTORCH, TUNED, grouped, variant
 from harness.report.plots import style
 from harness.spec import ceil_div
 from harness.storage.results import OK, Results, Row

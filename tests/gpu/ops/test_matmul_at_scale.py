@@ -10,7 +10,7 @@ from random_problems import problems_of_one_kind
 
 import harness
 from harness.gpu.stream import Event
-from harness.lab.baselines.copy import tensor_at
+from harness.lab.baselines.torch_peer import tensor_at
 from harness.lab.check.bound import Inputs
 from harness.lab.check.checker import Checker
 from harness.ops.select.choice import prepare
