@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from harness.ops.grouped_matmul import grouped_matmul
     from harness.ops.matmul import matmul
     from harness.ops.moe import moe
+    from harness.ops.quantize import quantize
     from harness.ops.route import route
     from harness.ops.transpose import transpose
 
-__all__ = ["bias_add", "gated_matmul", "grouped_matmul", "matmul", "moe", "route", "transpose"]
+__all__ = ["bias_add", "gated_matmul", "grouped_matmul", "matmul", "moe", "quantize", "route", "transpose"]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,7 @@ from harness.gpu.calls import checked
 from harness.spec.tensor_map import MOST_BATCH_AXES, Tiling
 
 _TYPES = driver.CUtensorMapDataType
-# A copy only moves bits, so an element's size is all that matters.
+# Unless it rounds to tf32, a copy only moves bits, so an element's size is all that matters.
 _TYPE_OF_SIZE = {
     1: _TYPES.CU_TENSOR_MAP_DATA_TYPE_UINT8,
     2: _TYPES.CU_TENSOR_MAP_DATA_TYPE_UINT16,
@@ -29,7 +29,11 @@ def as_numbers(tiling: Tiling) -> tuple[int, ...]:
     modes = _SWIZZLES[tiling.swizzle], _PROMOTIONS[tiling.l2_promotion]
     (sizes, strides), unused = _dimensions(tiling), [0] * (MOST_BATCH_AXES - len(tiling.batch))
     dimensions = len(sizes), *sizes, *unused, *strides, *unused
-    return _TYPE_OF_SIZE[tiling.dtype.size], *dimensions, *tiling.box, *modes
+    return _type_of(tiling), *dimensions, *tiling.box, *modes
+
+
+def _type_of(tiling: Tiling) -> Any:
+    return _TYPES.CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 if tiling.tf32 else _TYPE_OF_SIZE[tiling.dtype.size]
 
 
 def _dimensions(tiling: Tiling) -> tuple[list[int], list[int]]:
@@ -42,7 +46,7 @@ def encode(tiling: Tiling, address: int) -> Any:
     sizes, strides = _dimensions(tiling)
     return checked(
         driver.cuTensorMapEncodeTiled(
-            _TYPE_OF_SIZE[tiling.dtype.size],
+            _type_of(tiling),
             len(sizes),
             address,
             [driver.cuuint64_t(size) for size in sizes],

@@ -7,6 +7,7 @@ from typing import Any
 from harness.kernels.experts.family import ExpertsFamily
 from harness.kernels.family import Config, KernelFamily
 from harness.kernels.grouped.family import GroupedFamily
+from harness.kernels.packed.family import PackedFamily
 from harness.kernels.persistent.family import PersistentFamily
 from harness.kernels.portable.family import PortableFamily
 from harness.kernels.skinny.family import SkinnyFamily
@@ -16,6 +17,7 @@ _EVERY: tuple[KernelFamily[Any], ...] = (
     PersistentFamily(),
     SkinnyFamily(),
     GroupedFamily(),
+    PackedFamily(),
     ExpertsFamily(),
     PortableFamily(),
 )
@@ -27,7 +29,8 @@ def family_of(config: Config) -> KernelFamily[Any]:
 
 
 def families_for(problem: Problem, device: DeviceSpec) -> list[KernelFamily[Any]]:
-    return [family for family in FAMILIES.values() if not family.declines(problem, device)]
+    able = [family for family in FAMILIES.values() if not family.declines(problem, device)]
+    return [family for family in able if not family.is_last_resort] or able
 
 
 def stored_form(config: Config) -> dict[str, int | str]:

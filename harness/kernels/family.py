@@ -53,6 +53,7 @@ class KernelFamily(ABC, Generic[OwnConfig]):
     # Raise it only when a stored configuration would mean something else: that voids users' tuning.
     revision: int = 1
     uses_tma: bool = True  # so an input that TMA cannot take is copied before its plan sees it
+    is_last_resort: bool = False  # slower than cuBLASLt, and than any other family
 
     @abstractmethod
     def declines(self, problem: Problem, device: DeviceSpec) -> str | None:

@@ -83,10 +83,9 @@ def _as_more_rows(problem: Problem, axis: _Shared) -> Problem | None:
     m, taller = problem.m, {}
     for operand, matrix in problem.operands.items():
         step = axis.strides[operand]
-        by_row = matrix.T if operand == SCALE_A else matrix
-        if operand not in (A, C, D, SCALE_A) or (
-            operand == SCALE_A and matrix.size == 1 and not step
-        ):
+        is_line = operand == SCALE_A and bool(problem.scale_a)  # and not a matrix of block scales
+        by_row = matrix.T if is_line else matrix
+        if operand not in (A, C, D, SCALE_A) or (is_line and matrix.size == 1 and not step):
             if step:
                 return None
         elif by_row.rows != m or (m != 1 and step != m * by_row.row_stride):
@@ -95,7 +94,7 @@ def _as_more_rows(problem: Problem, axis: _Shared) -> Problem | None:
             stride = step if m == 1 else by_row.row_stride
             layout = by_row.cols, matrix.dtype, stride, by_row.col_stride, matrix.offset
             by_row = Matrix.strided(m * axis.size, *layout)
-            taller[operand] = by_row.T if operand == SCALE_A else by_row
+            taller[operand] = by_row.T if is_line else by_row
     if m * axis.size > MAX_EXTENT:
         return None
     return problem.with_operands(taller).replace(m=m * axis.size)

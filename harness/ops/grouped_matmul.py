@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from harness.ops.arrays.argument import Argument
-from harness.ops.matmul import parse_one, result_dtype
+from harness.ops.matmul import columns_of, parse_one, result_dtype, with_packed_b
 from harness.ops.operation import Operation
 from harness.ops.request import Options, Request
 from harness.ops.select.choice import prepare
@@ -37,7 +37,7 @@ def grouped_matmul(
     `[M,K] @ [K,N]` groups K, and gives `[E,M,N]`. docs/experts.md has the rules.
     """
     arrays = (a, b, out, None, bias, scale_a, scale_b, None, None, offsets)
-    return OPERATION(arrays, Options(activation, backend, False, out_dtype), stream)
+    return OPERATION(*with_packed_b(arrays, Options(activation, backend, False, out_dtype)), stream)
 
 
 def route(
@@ -55,7 +55,8 @@ def route(
     stream: Any = None,
 ) -> Route:
     arrays = (a, b, out, None, bias, scale_a, scale_b, None, None, offsets)
-    return OPERATION.route(arrays, Options(activation, backend, False, out_dtype), stream)
+    options = Options(activation, backend, False, out_dtype)
+    return OPERATION.route(*with_packed_b(arrays, options), stream)
 
 
 def parse(arguments: Mapping[Operand, Argument], options: Options) -> Request:
@@ -70,7 +71,7 @@ def parse(arguments: Mapping[Operand, Argument], options: Options) -> Request:
     offsets, count, along_m = ends.rows(ends.dtype(INT32)), ends.shape[0], len(b.shape) == 3
     if along_m:
         ends.require_shape(b.shape[:1], "one end for each of `b`'s matrices, with no leading 0")
-    shape = (*[count] * (not along_m), a.shape[0], b.shape[-1])
+    shape = (*[count] * (not along_m), a.shape[0], *columns_of(b, options))
     if out := arguments.get(D):
         out.require_shape(
             shape, "the rows of `a` by the columns of `b`" + ", for each group" * (not along_m)
@@ -79,7 +80,15 @@ def parse(arguments: Mapping[Operand, Argument], options: Options) -> Request:
     each = {o: _with_group_axis(o, x, count) for o, x in arguments.items() if o != OFFSETS}
     one = parse_one({operand: x.last_two for operand, x in each.items()}, options)
     stacks = {} if along_m else {D: one.problem.d.stacked(count)}
-    stacks |= {o: one.problem.operands[o].along(*x.leading) for o, x in each.items() if x.leading}
+    stacks |= {
+        o: one.problem.operands[o].along(*x.leading)
+        for o, x in each.items()
+        if x.leading and o in one.problem.operands
+    }
+    if one.problem.aspects and not along_m:
+        raise InputError(
+            "groups along K take no block scales or packed weights: use dense operands"
+        )
     grouping = (RowGroups if along_m else DepthGroups)(count, offsets)
     problem = one.problem.with_operands(stacks).replace(grouping=grouping)
     return replace(one, problem=problem, out_shape=shape, in_place=None)
@@ -101,12 +110,13 @@ def _with_group_axis(operand: Operand, given: Argument, count: int) -> Argument:
 def _result_of(arrays: Sequence[Any], options: Options) -> tuple[Sequence[int], Any]:
     a, b = arrays[A], arrays[B]
     groups = arrays[OFFSETS].shape[:1] if b.ndim == 2 else ()
-    return (*groups, *a.shape[:1], *b.shape[-1:]), result_dtype(a, options)
+    return (*groups, *a.shape[:1], *columns_of(b, options)), result_dtype(a, options)
 
 
 OPERATION = Operation(
     "grouped_matmul",
-    {o: o.name.lower() for o in (A, B, OFFSETS, BIAS, SCALE_A, SCALE_B)} | {D: "out"},
+    {o: o.name.lower() for o in (A, B, OFFSETS, BIAS, SCALE_A, SCALE_B, Operand.ORDER)}
+    | {D: "out"},
     parse,
     lambda request, device: prepare(request.problem, request.backend, device),
     _result_of,

@@ -5,15 +5,21 @@ from typing import Any
 
 from harness.ops.arrays.argument import Argument, dtype_from
 from harness.ops.batches import broadcast, over_the_batch
+from harness.ops.factors import factors, single_scale
 from harness.ops.operation import Operation
+from harness.ops.packed_weight import Described, PackedWeight
 from harness.ops.request import Options, Request
 from harness.ops.select.choice import BACKENDS, prepare
-from harness.spec.dtypes import BF16, DTYPES, E4M3, E5M2, FP16, FP32, DType
+from harness.spec.aspects.aspect import UNQUANTISED
+from harness.spec.dtypes import BF16, E4M3, E5M2, FP16, FP32, DType
 from harness.spec.errors import InputError
+from harness.spec.formats import Numerics
 from harness.spec.matrix import Matrix
 from harness.spec.operands import BIAS, SCALE_A, SCALE_B, SCALE_OUT, A, B, C, D, Operand
 from harness.spec.problem import Problem
 from harness.spec.route import Route
+
+PRECISIONS = (None, "fp32", "tf32")
 
 
 def matmul(
@@ -30,6 +36,7 @@ def matmul(
     scale_b: Any = None,
     scale_out: Any = None,
     fast_accum: bool = False,
+    precision: str | None = None,
     out_dtype: Any = None,
     backend: str = "auto",
     stream: Any = None,
@@ -38,11 +45,26 @@ def matmul(
 
     `scale_out` multiplies that before it is rounded, and an fp8 output saturates.
     `a` is `[M,K]` and `b` is `[K,N]`, with any strides, so a linear layer is `matmul(x, w.T)`.
-    Leading dimensions are a batch, and broadcast.
+    Leading dimensions are a batch, and broadcast. `b` may be a `PackedWeight`.
     Returns `out`, or a new array of `a`'s kind. docs/matmul.md has the rules for each argument.
     """
-    options = (activation, backend, fast_accum, out_dtype, alpha, beta, False, None)
-    return OPERATION((a, b, out, c, bias, scale_a, scale_b, None, scale_out), options, stream)
+    options = (
+        activation,
+        backend,
+        fast_accum,
+        out_dtype,
+        alpha,
+        beta,
+        False,
+        None,
+        precision,
+        None,
+        None,
+    )
+    arrays = (a, b, out, c, bias, scale_a, scale_b, None, scale_out)
+    if type(b) is PackedWeight:
+        arrays, options = with_packed_b(arrays, options)
+    return OPERATION(arrays, options, stream)
 
 
 def route(
@@ -59,12 +81,24 @@ def route(
     scale_b: Any = None,
     scale_out: Any = None,
     fast_accum: bool = False,
+    precision: str | None = None,
     out_dtype: Any = None,
     backend: str = "auto",
     stream: Any = None,
 ) -> Route:
-    options = Options(activation, backend, fast_accum, out_dtype, alpha, beta)
-    return OPERATION.route((a, b, out, c, bias, scale_a, scale_b, None, scale_out), options, stream)
+    options = Options(activation, backend, fast_accum, out_dtype, alpha, beta, precision=precision)
+    arrays = (a, b, out, c, bias, scale_a, scale_b, None, scale_out)
+    return OPERATION.route(*with_packed_b(arrays, options), stream)
+
+
+def with_packed_b(arrays: tuple[Any, ...], options: Sequence[Any]) -> tuple[Any, Any]:
+    """A B that is a `PackedWeight` becomes its bytes and its description."""
+    if type(weight := arrays[B]) is not PackedWeight:
+        return arrays, options
+    arrays = arrays[A], weight.data, *arrays[B + 1 :]
+    if weight.order is not None:
+        arrays += (None,) * (Operand.ORDER - len(arrays)) + (weight.order,)
+    return arrays, Options(*options[:-2], weight.description)  # type: ignore[call-arg]
 
 
 def parse(arguments: Mapping[Operand, Argument], options: Options) -> Request:
@@ -77,32 +111,35 @@ def parse(arguments: Mapping[Operand, Argument], options: Options) -> Request:
 def parse_one(arguments: Mapping[Operand, Argument], options: Options) -> Request:
     activation, backend, fast_accum, out_dtype, alpha, beta, *_ = options
     require_backend(backend)
-    a = arguments[A].matrix(arguments[A].dtype(*DTYPES.values()))
-    is_fp8 = a.dtype.is_fp8
-    b = arguments[B].matrix(arguments[B].dtype(*((E4M3, E5M2) if is_fp8 else (a.dtype,)))).T
-    m, k, n = a.rows, a.cols, b.rows
-    arguments[B].require_shape((k, n), f"since `a` has shape {(m, k)}")
-    d = _output(arguments.get(D), m, n, a.dtype, out_dtype)
-    bias, bias_types = (
-        arguments.get(BIAS),
-        (BF16, FP16, FP32) if d.dtype.is_fp8 else (d.dtype, FP32),
-    )
+    of_factors = factors(arguments, options)
+    m, n, dtype = of_factors["m"], of_factors["n"], of_factors["a"].dtype
+    d = _output(arguments.get(D), m, n, dtype, out_dtype)
+    bias_types = (BF16, FP16, FP32) if d.dtype.is_fp8 else (d.dtype, FP32)
+    bias, scale_out = arguments.get(BIAS), arguments.get(SCALE_OUT)
+    if options.precision not in PRECISIONS:
+        raise InputError(f"unknown `precision` {options.precision!r}: use 'tf32', 'fp32' or None")
+    is_fast = bool(fast_accum) and dtype.is_fp8 and "quantisation" not in of_factors
     problem = Problem(
-        m, n, k, a, b, d,
+        **of_factors,
+        d=d,
         c=_residual(arguments.get(C), beta, d),
         bias=bias.vector(n, bias.dtype(*bias_types), "one for each column") if bias else None,
         activation=activation,
         alpha=float(alpha),
         beta=float(beta),
-        scale_a=_scale(arguments.get(SCALE_A), (m, 1), "row of `a`"),
-        scale_b=_scale(arguments.get(SCALE_B), (1, n), "column of `b`"),
-        scale_out=_scale(arguments.get(SCALE_OUT), (1, 1), "output array"),
-        fast_accum=bool(fast_accum) and is_fp8,
-    )  # fmt: skip
-    if alpha == 0:  # as in BLAS, the factors are not read, so their NaNs cannot spread
-        a, b = Matrix.dense(m, 0, a.dtype), Matrix.dense(n, 0, b.dtype)
-        problem = problem.replace(k=0, a=a, b=b, alpha=1.0, scale_a=None, scale_b=None)
-    return Request(problem, (m, n), None if d.dtype == a.dtype else d.dtype, C, backend)
+        scale_out=single_scale(scale_out) if scale_out else None,
+        numerics=Numerics(is_fast, tf32=options.precision == "tf32" and dtype == FP32),
+    )
+    if alpha == 0 or (problem.k == 0 and problem.aspects):
+        # As in BLAS, the factors are not read, so their NaNs cannot spread.
+        a, b = (
+            Matrix.dense(m, 0, dtype),
+            Matrix.dense(n, 0, problem.b.dtype if dtype.is_fp8 else dtype),
+        )
+        problem = problem.replace(
+            k=0, a=a, b=b, alpha=1.0, scale_a=None, scale_b=None, quantisation=UNQUANTISED
+        )
+    return Request(problem, (m, n), None if d.dtype == dtype else d.dtype, C, backend)
 
 
 def require_backend(backend: str) -> None:
@@ -131,23 +168,14 @@ def _residual(c: Argument | None, beta: float, d: Matrix) -> Matrix | None:
     return matrix if beta != 0 else None  # never read, so its NaNs cannot spread
 
 
-def _scale(scale: Argument | None, shape: tuple[int, int], owner: str) -> Matrix | None:
-    if scale is None:
-        return None
-    dtype, length = scale.dtype(FP32), shape[0] * shape[1]
-    if all(extent == 1 for extent in scale.shape):
-        return Matrix.strided(1, 1, dtype, 1, 1, scale.offset)
-    if scale.shape == (length, 1) == shape:
-        return scale.matrix(dtype).T
-    if scale.shape != shape:
-        scale.require_shape((length,), f"one for each {owner}, or a single value")
-    return scale.rows(dtype)
-
-
 def _result_of(arrays: Sequence[Any], options: Options) -> tuple[Sequence[int], Any]:
     a, b = arrays[0], arrays[1]
-    shape = *broadcast(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *b.shape[-1:]
+    shape = *broadcast(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *columns_of(b, options)
     return shape, result_dtype(a, options)
+
+
+def columns_of(b: Any, options: Options) -> Sequence[int]:
+    return Described.of(options.packing).shape[1:] if options.packing else b.shape[-1:]
 
 
 def result_dtype(a: Any, options: Options) -> Any:
@@ -156,7 +184,8 @@ def result_dtype(a: Any, options: Options) -> Any:
 
 OPERATION = Operation(
     "matmul",
-    {o: o.name.lower() for o in (A, B, C, BIAS, SCALE_A, SCALE_B, SCALE_OUT)} | {D: "out"},
+    {o: o.name.lower() for o in (A, B, C, BIAS, SCALE_A, SCALE_B, SCALE_OUT, Operand.ORDER)}
+    | {D: "out"},
     parse,
     lambda request, device: prepare(request.problem, request.backend, device),
     _result_of,

@@ -5,11 +5,13 @@ from numbers import Real
 from typing import Any
 
 from harness.ops.arrays.argument import Argument
+from harness.ops.expert_weights import layer_weights
 from harness.ops.matmul import require_backend
 from harness.ops.operation import Operation
+from harness.ops.packed_weight import PackedWeight
 from harness.ops.request import Options, Request
 from harness.ops.select.choice import prepare
-from harness.spec import BIAS, A, B, D, Problem
+from harness.spec import BIAS, SCALE_B, A, B, D, Problem
 from harness.spec.aspects.experts import Experts
 from harness.spec.dtypes import BF16, FP16, FP32, INT32, INT64
 from harness.spec.epilogue.activate import ACTIVATIONS
@@ -25,7 +27,9 @@ NAMES = {
     D: "out",
     BIAS: "gate_up_bias",
     Operand.PREACTIVATION: "preactivation",
+    SCALE_B: "gate_up_scale",
     Operand.DOWN: "down",
+    Operand.SCALE_DOWN: "down_scale",
     Operand.DOWN_BIAS: "down_bias",
     Operand.EXPERT_IDS: "expert_ids",
     Operand.EXPERT_WEIGHTS: "weights",
@@ -44,6 +48,8 @@ def moe(
     activation: str | None = "silu",
     gate_up_bias: Any = None,
     down_bias: Any = None,
+    gate_up_scale: Any = None,
+    down_scale: Any = None,
     interleaved: bool = False,
     limit: float | None = None,
     out: Any = None,
@@ -56,9 +62,8 @@ def moe(
     An id that names no expert is skipped. docs/experts.md has the rules, and gpt-oss's variant.
     """
     arrays = arrays_of(x, gate_up, down, expert_ids, weights, gate_up_bias, down_bias, out)
-    return OPERATION(
-        arrays, Options(activation, backend, interleaved=interleaved, limit=limit), stream
-    )
+    options = Options(activation, backend, interleaved=interleaved, limit=limit)
+    return OPERATION(*with_formats(arrays, options, gate_up_scale, down_scale), stream)
 
 
 def route(
@@ -71,6 +76,8 @@ def route(
     activation: str | None = "silu",
     gate_up_bias: Any = None,
     down_bias: Any = None,
+    gate_up_scale: Any = None,
+    down_scale: Any = None,
     interleaved: bool = False,
     limit: float | None = None,
     out: Any = None,
@@ -79,7 +86,7 @@ def route(
 ) -> Route:
     arrays = arrays_of(x, gate_up, down, expert_ids, weights, gate_up_bias, down_bias, out)
     options = Options(activation, backend, interleaved=interleaved, limit=limit)
-    return OPERATION.route(arrays, options, stream)
+    return OPERATION.route(*with_formats(arrays, options, gate_up_scale, down_scale), stream)
 
 
 def arrays_of(
@@ -91,17 +98,30 @@ def arrays_of(
     return x, gate_up, out, None, gate_up_bias, *_UNUSED, *of_the_layer
 
 
+def with_formats(
+    arrays: tuple[Any, ...], options: Options, gate_up_scale: Any = None, down_scale: Any = None
+) -> tuple[tuple[Any, ...], Options]:
+    """Adds block scales, and turns each `PackedWeight` into its bytes and its description."""
+    gate_up, down = arrays[B], arrays[Operand.DOWN]
+    is_packed = type(gate_up) is PackedWeight, type(down) is PackedWeight
+    if gate_up_scale is None and down_scale is None and not any(is_packed):
+        return arrays, options
+    placed = [*arrays, *[None] * (Operand.SCALE_DOWN + 1 - len(arrays))]
+    placed[SCALE_B], placed[Operand.SCALE_DOWN] = gate_up_scale, down_scale
+    if any(is_packed):
+        if not all(is_packed) or gate_up.order is not None or down.order is not None:
+            raise InputError("pack both of the layer's weights or neither, and with no `g_idx`")
+        placed[B], placed[Operand.DOWN] = gate_up.data, down.data
+        options = Options(*options[:-2], gate_up.description, down.description)
+    return tuple(placed), options
+
+
 def parse(arguments: Mapping[Operand, Argument], options: Options) -> Request:
     require_backend(options.backend)
     dtype = arguments[A].dtype(FP16, BF16, FP32)
-    x, gate_up, down = arguments[A].matrix(dtype), arguments[B], arguments[Operand.DOWN]
-    if len(gate_up.shape) != 3 or gate_up.shape[1] % 2 or gate_up.shape[2] != x.cols:
-        raise InputError(
-            f"`gate_up` has shape {gate_up.shape}: it must be [E,2I,{x.cols}], since `x` has shape "
-            f"{(x.rows, x.cols)}. For a model that stores [E,H,2I], pass `gate_up.mT`"
-        )
-    count, n, k = gate_up.shape[0], gate_up.shape[1] // 2, x.cols
-    why = f"since `gate_up` has shape {gate_up.shape}"
+    x = arguments[A].matrix(dtype)
+    (count, n, k), gate_up, down, quantisation = layer_weights(arguments, options, x)
+    why = f"since `gate_up` has shape {(count, 2 * n, k)}"
 
     def bias(operand: Operand, length: int) -> Matrix | None:
         given = arguments.get(operand)
@@ -114,7 +134,7 @@ def parse(arguments: Mapping[Operand, Argument], options: Options) -> Request:
     experts = Experts(
         count,
         chosen.cols,
-        down.stack((count, k, n), down.dtype(dtype), why),
+        down,
         bias(Operand.DOWN_BIAS, k),
         chosen,
         weights.matrix(weights.dtype(FP32, FP16, BF16)),
@@ -125,14 +145,17 @@ def parse(arguments: Mapping[Operand, Argument], options: Options) -> Request:
         out.require_shape((x.rows, k), "as `x` is")
         d = out.matrix(out.dtype(dtype))
     if kept := arguments.get(Operand.PREACTIVATION):
+        if gate_up.dtype.is_fp8:
+            raise InputError("fp8 experts have no backward pass: call them without gradients")
         saved = kept.matrix(kept.dtype(dtype))
         if saved != Matrix.strided(
             x.rows * chosen.cols, 2 * n, dtype, 2 * n, 1, saved.offset & -16
         ):
             raise InputError("`preactivation` must be a dense, aligned [T*k,2I]")
-    b = gate_up.stack((count, 2 * n, k), gate_up.dtype(dtype), why)
     terms = {"bias": bias(BIAS, 2 * n), "preactivation": saved, **_gate(options)}
-    problem = Problem(x.rows, n, k, x, b, d, grouping=experts, **terms)
+    problem = Problem(
+        x.rows, n, k, x, gate_up, d, grouping=experts, quantisation=quantisation, **terms
+    )
     return Request(problem, (x.rows, k), backend=options.backend)
 
 

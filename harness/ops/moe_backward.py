@@ -35,7 +35,7 @@ def moe_backward(
     `forward` is `moe.arrays_of(...)`, with the preactivation that the forward pass wrote.
     """
     others = grad_gate_up, grad_gate_up_bias, grad_down, grad_down_bias, grad_weights
-    return OPERATION.run((*forward, grad_out, *others), options)
+    return OPERATION.run(*moe.with_formats((*forward, grad_out, *others), options))
 
 
 def parse(arguments: Mapping[Operand, Argument], options: Options) -> Request:

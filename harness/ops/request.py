@@ -20,6 +20,9 @@ class Options(NamedTuple):
     beta: float = 0.0
     interleaved: bool = False
     limit: float | None = None
+    precision: str | None = None
+    packing: str | None = None  # the `description` of a B that is a `PackedWeight`
+    down_packing: str | None = None
 
     @property
     def kind(self) -> tuple[object, ...]:

@@ -40,6 +40,7 @@ DTYPES = {dtype.name: dtype for dtype in (FP16, BF16, FP32, E4M3, E5M2)}
 # No product is of these types, so no command or function takes their names.
 INT32 = DType("int32", "int32", 4, 0, 0)
 INT64 = DType("int64", "int64", 8, 0, 0)
+UINT8 = DType("uint8", "uint8", 1, 0, 0)
 INT4X8 = DType("int4x8", "uint32", 4, 0, 0)  # a word of eight 4-bit codes
 
 

@@ -31,7 +31,7 @@ class Format:
     @property
     def needs_k_contiguous(self) -> bool:
         """wgmma transposes only 16-bit operands."""
-        return self.element.is_fp8
+        return self.element.size != 2
 
 
 @dataclass(frozen=True)
@@ -39,3 +39,4 @@ class Numerics:
     """What the caller allows of the sum."""
 
     fast_accum: bool = False  # fp8 only: leave it in the tensor cores' short accumulator
+    tf32: bool = False  # fp32 only: round the inputs to 10 bits of mantissa, for the tensor cores

@@ -33,6 +33,9 @@ class Operand(IntEnum):
     GRAD_DOWN = 20
     GRAD_DOWN_BIAS = 21
     GRAD_EXPERT_WEIGHTS = 22
+    SCALE_DOWN = 23
+    SCALE_D = 24  # an output: the block scales of a D that is quantised
+    ORDER = 25  # for each k of a packed weight, the column of A that it multiplies
 
 
 A, B, C, D, BIAS = Operand.A, Operand.B, Operand.C, Operand.D, Operand.BIAS

@@ -72,8 +72,8 @@ class Problem:
         """`terms`, such as `bias=` or `alpha=`, set the fields of the epilogue's operations."""
         vars(self).update(
             m=m, n=n, k=k, a=a, b=b, d=d, op=op, operations=with_terms(operations, terms),
-            numerics=numerics if fast_accum is None else Numerics(fast_accum), grouping=grouping,
-            quantisation=quantisation,
+            numerics=numerics if fast_accum is None else replace(numerics, fast_accum=fast_accum),
+            grouping=grouping, quantisation=quantisation,
         )  # fmt: skip
         if min(m, n, k) < 0 or (op == "gemm" and max(m, n, k) > MAX_EXTENT):
             raise InputError(f"{self.shape} is out of range: each size is 0 to {MAX_EXTENT:,}")
@@ -133,12 +133,17 @@ class Problem:
         """The same M, N and K, grouped or quantised."""
         if not aspects:
             return self
-        if self.op != "gemm" or self.up or len(self.aspects + aspects) > 1:
-            raise Unsupported("only an ungated GEMM takes an aspect, and only one")
+        is_grouping = isinstance(aspects[0], Grouping)
+        is_late = self.quantisation != UNQUANTISED or (is_grouping and self.grouping != SINGLE)
+        if self.op != "gemm" or self.up or is_late:
+            raise Unsupported("only an ungated GEMM takes a grouping, and then a quantisation")
         aspect, changed = aspects[0].fitted(self.operands)
-        if isinstance(aspect, Grouping):
-            return self.with_operands(changed).replace(grouping=aspect)
-        return self.with_operands(changed).replace(quantisation=aspect, scale_a=None, scale_b=None)
+        own = (
+            {"grouping": aspect}
+            if is_grouping
+            else {"quantisation": aspect, "scale_a": None, "scale_b": None}
+        )
+        return self.with_operands(changed).replace(**own).with_aspects(*aspects[1:])
 
     def without_aspects(self) -> "Problem":
         """One ordinary product with as many multiplications, which cuBLAS can run beside it."""
@@ -194,7 +199,11 @@ class Problem:
             f"@{min(matrix.alignment, 16)}"
             for operand, matrix in self.operands.items()
         )
-        flags = ["alpha"] * (self.alpha != 1) + ["fast_accum"] * self.fast_accum
+        flags = (
+            ["alpha"] * (self.alpha != 1)
+            + ["fast_accum"] * self.fast_accum
+            + ["tf32"] * self.numerics.tf32
+        )
         return " ".join([self.shape, self.epilogue, *flags, *map(str, self.aspects), *layouts])
 
     @cached_property
@@ -311,4 +320,5 @@ class Problem:
 
     def __str__(self) -> str:
         epilogue = [self.epilogue] * (self.epilogue != "none")
-        return " ".join(map(str, [self.shape, self.dtype, *epilogue, *self.aspects]))
+        dtype = "tf32" if self.numerics.tf32 else self.dtype
+        return " ".join(map(str, [self.shape, dtype, *epilogue, *self.aspects]))

@@ -26,6 +26,7 @@ class Tiling:
     swizzle: int
     l2_promotion: int
     batch: tuple[Axis, ...] = ()  # dimensions 2 to 4, with strides in bytes; a box has one of each
+    tf32: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class TensorMap:
     swizzle: int = 0  # bytes: 0, 32, 64 or 128
     l2_promotion: int | None = None  # bytes that L2 fetches at a time: 64, 128 or 256
     batch: tuple[Axis, ...] | None = None  # in place of the operand's own
+    tf32: bool = False  # rounds fp32 to the nearest tf32 on its way in
 
     def tiling(self, matrix: Matrix) -> Tiling:
         matrix = matrix if self.batch is None else matrix.along(*self.batch)
@@ -55,7 +57,9 @@ class TensorMap:
             Axis(size, stride * matrix.dtype.size) if stride else Axis(1, pitch_bytes)
             for size, stride in matrix.batch
         )
-        return Tiling(matrix.dtype, sizes, pitch_bytes, box, self.swizzle, promotion, batch)
+        return Tiling(
+            matrix.dtype, sizes, pitch_bytes, box, self.swizzle, promotion, batch, self.tf32
+        )
 
     def _check_matrix(self, matrix: Matrix) -> None:
         name, pitch_bytes = self.operand.name, matrix.pitch * matrix.dtype.size

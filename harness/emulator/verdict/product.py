@@ -84,7 +84,9 @@ def product_of(problem: Problem, inputs: Inputs, weight: Operand = B) -> Product
         inputs = {**inputs, B: inputs[B][..., int(weight is UP) :: 2, :]}
     elif weight is UP:
         inputs = {**inputs, B: inputs[UP]}
-    factors = dict(zip((A, B), problem.quantisation.dequantised(inputs), strict=True))
+    factors = dict(
+        zip((A, B), problem.quantisation.dequantised(inputs, problem.n, problem.k), strict=True)
+    )
     if Operand.SOURCES in problem.operands:  # those of no group may hold anything
         operand, axis = _gathered(problem)
         factors[operand] = factors[operand].take(inputs[Operand.SOURCES][0], axis, mode="clip")

@@ -18,6 +18,7 @@ struct int4x8 {
   uint32_t bits;  // eight 4-bit codes
 };
 using fp32 = float;
+using uint8 = uint8_t;  // the bytes of a packed weight
 
 namespace ptx {
 

@@ -19,6 +19,12 @@ __forceinline__ void cp_async_bytes(void* shared, const void* global, int bytes)
                : "memory");
 }
 
+// One float, through L1.
+__forceinline__ void cp_async_float(float* shared, const float* global) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(shared)), "l"(global)
+               : "memory");
+}
+
 __forceinline__ void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Waits until at most PENDING of this thread's committed groups are still in flight.

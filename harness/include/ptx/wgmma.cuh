@@ -44,15 +44,16 @@ WGMMA_TYPES(e4m3, e4m3, "k32.f32.e4m3.e4m3")
 WGMMA_TYPES(e4m3, e5m2, "k32.f32.e4m3.e5m2")
 WGMMA_TYPES(e5m2, e4m3, "k32.f32.e5m2.e4m3")
 WGMMA_TYPES(e5m2, e5m2, "k32.f32.e5m2.e5m2")
+WGMMA_TYPES(fp32, fp32, "k8.f32.tf32.tf32")  // which ignores the low 13 bits
 #undef WGMMA_TYPES
 
 template <class T, bool A_MN_MAJOR, bool B_MN_MAJOR>
 struct WgmmaMajors {
   static constexpr char text[] = {',', '0' + A_MN_MAJOR, ',', '0' + B_MN_MAJOR, 0};
-  static_assert(sizeof(T) == 2, "fp8 operands must have K contiguous");
+  static_assert(sizeof(T) == 2, "fp8 and tf32 operands must have K contiguous");
 };
 template <class T>
-  requires(sizeof(T) == 1)
+  requires(sizeof(T) != 2)
 struct WgmmaMajors<T, false, false> {
   static constexpr char text[] = " ";
 };
@@ -64,7 +65,7 @@ __forceinline__ void wgmma(float (&d)[REGISTERS], OperandDescriptor a, OperandDe
                            bool accumulate) {
   static_assert(REGISTERS % 4 == 0 && REGISTERS <= 128, "wgmma's N is a multiple of 8, up to 256");
   // clang-format off
-#define WGMMA_IF_WIDTH(N, A, B, ACCUMULATE, TYPES, MAJORS)                                       \
+#define WGMMA_IF_WIDTH(N, A, B, ACCUMULATE, TYPES, MAJORS, ...)                                  \
   if constexpr (REGISTERS == N / 2)                                                              \
     asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #ACCUMULATE ", 0;"                           \
                  "  wgmma.mma_async.sync.aligned.m64n" #N "%" #TYPES                             \
@@ -72,6 +73,25 @@ __forceinline__ void wgmma(float (&d)[REGISTERS], OperandDescriptor a, OperandDe
                  : WGMMA_BIND_##N                                                                \
                  : "l"(a.bits), "l"(b.bits), "r"(int(accumulate)), "C"(WgmmaTypes<TA, TB>::text), \
                    "C"(WgmmaMajors<TA, A_MN_MAJOR, B_MN_MAJOR>::text));
+  // clang-format on
+  WGMMA_FOR_EACH_WIDTH(WGMMA_IF_WIDTH)
+#undef WGMMA_IF_WIDTH
+}
+
+// The same, with 16 of K and a left operand in registers, in the layout of mma.sync's A. They must
+// keep their values until a wait has covered it.
+template <class T, int REGISTERS>
+__forceinline__ void wgmma(float (&d)[REGISTERS], const uint32_t (&a)[4], OperandDescriptor b,
+                           bool accumulate) {
+  // clang-format off
+#define WGMMA_IF_WIDTH(N, A0, A1, A2, A3, B, ACCUMULATE, TYPES)                                  \
+  if constexpr (REGISTERS == N / 2)                                                              \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #ACCUMULATE ", 0;"                           \
+                 "  wgmma.mma_async.sync.aligned.m64n" #N "%" #TYPES "  {" WGMMA_NAMES_##N "},"  \
+                 "  {%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %" #B ", p, 1, 1, 0; }"            \
+                 : WGMMA_BIND_##N                                                                \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.bits),                      \
+                   "r"(int(accumulate)), "C"(WgmmaTypes<T, T>::text));
   // clang-format on
   WGMMA_FOR_EACH_WIDTH(WGMMA_IF_WIDTH)
 #undef WGMMA_IF_WIDTH

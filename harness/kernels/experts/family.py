@@ -1,8 +1,10 @@
 """The expert layer as a family: its configuration is the tiles of its first two GEMMs."""
 
 from collections.abc import Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,14 +72,16 @@ class ExpertsFamily(KernelFamily[ExpertLayer]):
         return config
 
     def plan(self, problem: Problem, config: ExpertLayer, device: DeviceSpec) -> list[Step]:
-        steps: list[Step] = []
-        for part, tile in _with_tiles(problem, config, device):
+        def steps_for(job: tuple[_Chosen | str, Any]) -> list[Step]:
+            part, tile = job
             if isinstance(part, str):
-                steps += steps_of(f"experts/{part}", problem, device)
-            else:
-                own = with_copies(part.family, part.gemm.problem, tile, device)
-                steps += [step.redirected(part.gemm.places) for step in own]
-        return steps
+                return steps_of(f"experts/{part}", problem, device)
+            own = with_copies(part.family, part.gemm.problem, tile, device)
+            return [step.redirected(part.gemm.places) for step in own]
+
+        jobs = list(_with_tiles(problem, config, device))
+        with ThreadPoolExecutor(len(jobs)) as pool:  # so that its kernels compile side by side
+            return [*chain.from_iterable(pool.map(steps_for, jobs))]
 
     def tunings(
         self, problem: Problem, config: ExpertLayer, device: DeviceSpec
@@ -97,13 +101,13 @@ class ExpertsFamily(KernelFamily[ExpertLayer]):
 @lru_cache(64)
 def _parts(problem: Problem, device: DeviceSpec) -> list[_Chosen | str]:
     def chosen(gemm: Gemm) -> _Chosen:
-        family = next(x for x in _FAMILIES if not x.declines(gemm.problem, device))
         aligned = after_repacking(gemm.problem)
+        family = next(x for x in _FAMILIES if not x.declines(aligned, device))
         configs = family.configs(aligned)
         times = family.cost(aligned, configs, device, aligned.m)
         return _Chosen(gemm, family, {configs.configs[i]: times[i] for i in np.argsort(times)})
 
-    layer = Layer(problem)
+    layer = Layer(problem, device)
     parts = layer.backward() if isinstance(problem.grouping, ExpertGradients) else layer.forward()
     return [
         part if isinstance(part, str) else chosen(part)

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+from harness.kernels.conversions import room_for
 from harness.spec import Problem, Workspace
+from harness.spec.aspects.block_scales import row_scales
 from harness.spec.aspects.experts import Experts
-from harness.spec.dtypes import INT32
+from harness.spec.dtypes import E4M3, INT32
 from harness.spec.matrix import Matrix
 from harness.spec.operands import Operand
 from harness.spec.program import Part
@@ -24,9 +26,7 @@ class Stored(NamedTuple):
 
     @staticmethod
     def scratch(matrix: Matrix, name: str) -> "Stored":
-        return Stored(
-            matrix, Workspace(max(1, matrix.rows * matrix.pitch * matrix.dtype.size), name)
-        )
+        return Stored(matrix, room_for(matrix, name))
 
     @property
     def T(self) -> "Stored":  # noqa: N802 - as in NumPy
@@ -60,6 +60,12 @@ class SortedSlots:
     def hidden(self) -> Stored:
         """Between the two projections."""
         return self._rows(self._problem.n, "hidden")
+
+    @property
+    def quantised_hidden(self) -> tuple[Stored, Stored]:
+        """Its values, and its scales."""
+        values = Matrix.aligned(self.count, self._problem.n, E4M3)
+        return Stored.scratch(values, "hidden"), Stored.scratch(row_scales(values), "its scales")
 
     @property
     def outputs(self) -> Stored:

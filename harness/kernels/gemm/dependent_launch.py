@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from harness.kernels.gemm.formats import format_of
 from harness.spec.arithmetic import ceil_div
 from harness.spec.kernel import Kernel
 from harness.spec.problem import Problem
@@ -23,9 +24,10 @@ class DependentLaunch(NamedTuple):
 def dependent_launch(problem: Problem, kernel: Kernel, blocks: int, splits: int) -> DependentLaunch:
     """`splits` is the number of stretches of K that are worked on at once."""
     # The same for a whole range of M, or no program could be resized.
-    rows = top_of_range(problem.m) + problem.n * kernel.WEIGHTS
-    lines = kernel.BLOCK_M + kernel.BLOCK_N
-    step_bytes = 128 * min(splits * rows, blocks * lines)
+    of_a, of_b = format_of(problem).line_bytes
+    in_all = of_a * top_of_range(problem.m) + of_b * problem.n * kernel.WEIGHTS
+    in_a_slot = of_a * kernel.TILE_M + of_b * kernel.TILE_N * kernel.WEIGHTS
+    lines, step_bytes = in_a_slot / 128, min(splits * in_all, blocks * in_a_slot)
     dram_cycles = ceil_div(step_bytes, _DRAM_BYTES_A_CYCLE)
     if kernel.LEAD_US >= AT_ONCE:
         lead_steps = ceil_div(problem.k, kernel.BLOCK_K)

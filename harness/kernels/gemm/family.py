@@ -9,7 +9,9 @@ from harness.kernels.family import Column, Columns, Config, Hazard, KernelFamily
 from harness.kernels.gemm.cost import Work
 from harness.kernels.gemm.cost_constants import FITTED, SMS_ONLY, Constants
 from harness.kernels.gemm.dependent_launch import AT_ONCE, SURVIVES_BYTES
-from harness.spec import DeviceSpec, Problem, ceil_div
+from harness.kernels.gemm.formats import format_of
+from harness.kernels.gemm.formats.block_scaled import BlockScaled
+from harness.spec import BlockScales, DeviceSpec, Problem, ceil_div
 from harness.spec.dtypes import FP32
 from harness.spec.program import Step
 
@@ -25,12 +27,16 @@ class Traits(NamedTuple):
     b_column_major: bool
     has_c: bool
     vectors: tuple[int, int]  # that the epilogue prefetches: by row, and by column
+    scale_sharing: int = 0  # the rows of B that have one block scale, or 0 with no such scales
 
     @staticmethod
     def of(problem: Problem) -> "Traits":
         a, b = problem.a.is_column_major, problem.b.is_column_major
         by_row, by_column = (sum(x.vectors[axis] for x in problem.operations) for axis in (0, 1))
-        return Traits(problem.promotes, problem.weights, a, b, bool(problem.c), (by_row, by_column))
+        format = format_of(problem)
+        sharing = format.sharing if isinstance(format, BlockScaled) else 0
+        vectors = by_row, by_column
+        return Traits(problem.promotes, problem.weights, a, b, bool(problem.c), vectors, sharing)
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,9 @@ class TileConfig(Config):
 
     def accumulators(self, traits: Traits) -> int:
         """Registers, in each consumer thread."""
-        return (ceil_div(self.block_m, 64 * self.consumers) + traits.promotes) * self.block_n // 2
+        wgmmas = ceil_div(self.block_m, 64 * self.consumers)
+        in_two_chunks = traits.scale_sharing and (wgmmas, self.block_n) == (1, 256)
+        return (wgmmas * self.block_n + traits.promotes * self.block_n // (1 + in_two_chunks)) // 2
 
     def loads(self, traits: Traits, cluster_m: int = 1, cluster_n: int = 1) -> bool:
         """Whether each block's share of a tile is whole swizzle patterns of 8 rows."""
@@ -63,6 +71,16 @@ class TileConfig(Config):
             or tile_n % (8 if traits.b_column_major else 8 * cluster_m)
             or (not traits.a_column_major and self.tile_m % (8 * cluster_n))
         )
+
+    def hazards(
+        self, problem: Problem, steps: Sequence[Step], device: DeviceSpec
+    ) -> tuple[Hazard, Hazard]:
+        if not self.half_ring or steps[-1].launch.grid > device.sms:
+            return Hazard.CROWDING, Hazard.NONE
+        if self.lead_us < AT_ONCE:
+            return Hazard.NONE, Hazard.CROWDING | Hazard.EARLY_PREFETCH
+        evicts = problem.bytes_moved > SURVIVES_BYTES
+        return Hazard.EARLY_PREFETCH if evicts else Hazard.NONE, Hazard.CROWDING
 
     def tile_in_words(self) -> str:
         consumers = f"{self.consumers} consumer warpgroup{'s' * (self.consumers > 1)}"
@@ -105,9 +123,10 @@ class TileFamily(KernelFamily[Own]):
     def declines(self, problem: Problem, device: DeviceSpec) -> str | None:
         if not device.is_hopper:
             return f"our GEMM kernels need Hopper, and this is an {device.name}"
-        if problem.dtype == FP32:
-            return f"our GEMM kernels do not take {problem.dtype} inputs"
-        return next((f"our GEMM kernels take no product {x}" for x in problem.aspects), None)
+        if problem.dtype == FP32 and not problem.numerics.tf32:
+            return 'our GEMM kernels take fp32 inputs only with precision="tf32"'
+        others = (x for x in problem.aspects if not isinstance(x, BlockScales) or not problem.k)
+        return next((f"our GEMM kernels take no product {x}" for x in others), None)
 
     def configs(self, problem: Problem) -> Columns[Own]:
         if (traits := Traits.of(problem)) not in self._configs:
@@ -141,12 +160,7 @@ class TileFamily(KernelFamily[Own]):
     def hazards(
         self, problem: Problem, config: Own, steps: Sequence[Step], device: DeviceSpec
     ) -> tuple[Hazard, Hazard]:
-        if not config.half_ring or steps[-1].launch.grid > device.sms:
-            return Hazard.CROWDING, Hazard.NONE
-        if config.lead_us < AT_ONCE:
-            return Hazard.NONE, Hazard.CROWDING | Hazard.EARLY_PREFETCH
-        evicts = problem.bytes_moved > SURVIVES_BYTES
-        return Hazard.EARLY_PREFETCH if evicts else Hazard.NONE, Hazard.CROWDING
+        return config.hazards(problem, steps, device)
 
     def box_rows(self, steps: Sequence[Step]) -> int:
         return steps[0].kernel.A_BOX_ROWS

@@ -26,9 +26,11 @@ struct Format<e4m3> : Fp8Format {};
 template <>
 struct Format<e5m2> : Fp8Format {};
 
+// As an input it is tf32, to which TMA rounds it.
 template <>
-struct Format<fp32> {  // as an output only
+struct Format<fp32> {
   static constexpr int BITS = 32;
+  static constexpr bool NEEDS_PROMOTION = false, NEEDS_K_MAJOR = true;
 };
 
 // A or B. It is MN-major if its rows, and not K, are the contiguous dimension.

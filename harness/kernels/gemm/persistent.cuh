@@ -4,6 +4,7 @@
 #pragma once
 #include "kernels/gemm/dependent_launch.cuh"
 #include "kernels/gemm/epilogue/tile_writer.cuh"
+#include "kernels/gemm/mainloop/operands.cuh"
 #include "kernels/gemm/mainloop/turns.cuh"
 #include "kernels/gemm/reduction/partial.cuh"
 #include "kernels/gemm/scheduler/work.cuh"
@@ -93,6 +94,7 @@ class Persistent {
         if (ptx::elect_one())
           overlap.prefetch(sources, work.k_begin, work.k_end, place, scheduler.tiles(),
                            shared.barriers.started);
+        if constexpr (Mainloop::COPY_THREADS > 0) copy(shared, mainloop, epilogue, scheduler, work);
       }
     } else {
       if (warp == 3 && ptx::elect_one())
@@ -121,6 +123,25 @@ class Persistent {
     return {mainloop, Tile::corner(place, Cluster::rank()), epilogue.d.m, epilogue.d.n};
   }
 
+  __forceinline__ static bool is_backwards(const Scheduler& scheduler, const Work& work) {
+    return ZIGZAG && unsigned(work.tile) / scheduler.workers() % 2;
+  }
+
+  // By the warp after the producer's, where the mainloop loads something that TMA cannot.
+  __forceinline__ static void copy(Shared& shared, const typename Mainloop::Params& mainloop,
+                                   const Epilogue& epilogue, Scheduler scheduler, Work work) {
+    static_assert(Mainloop::COPY_THREADS <= 32);
+    CopyingThread<Mainloop, SLOTS> ring{shared.slots, shared.barriers};
+    __syncwarp();
+    ptx::griddepcontrol_wait();
+    do {
+      const Coord corner = Tile::corner(scheduler.place(work), Cluster::rank());
+      ring.load({mainloop, corner, epilogue.d.m, epilogue.d.n, OnlyProduct{}, ptx::lane()},
+                work.k_begin, work.k_end, is_backwards(scheduler, work));
+    } while (scheduler.next(work));
+    ring.drain();
+  }
+
   __forceinline__ static void produce(Shared& shared, const typename Mainloop::Params& mainloop,
                                       const Epilogue& epilogue, Scheduler scheduler, Work work,
                                       Sources sources) {
@@ -128,11 +149,11 @@ class Persistent {
     producer.await_launch();
     scheduler.start();
     while (true) {
-      const bool backwards = ZIGZAG && unsigned(work.tile) / scheduler.workers() % 2;
       // The answer takes about as long as two steps do.
-      producer.load(sources, work.k_begin, work.k_end, backwards, [&](int step) {
-        if (step == larger(work.k_begin, work.k_end - 2)) scheduler.ask();
-      });
+      producer.load(sources, work.k_begin, work.k_end, is_backwards(scheduler, work),
+                    [&](int step) {
+                      if (step == larger(work.k_begin, work.k_end - 2)) scheduler.ask();
+                    });
       scheduler.announce();
       if (!scheduler.next(work)) break;
       sources = sources_at(scheduler.place(work), mainloop, epilogue);

@@ -6,6 +6,7 @@
 #pragma once
 #include "kernels/gemm/dependent_launch.cuh"
 #include "kernels/gemm/epilogue/tile_writer.cuh"
+#include "kernels/gemm/mainloop/operands.cuh"
 #include "kernels/gemm/mainloop/pipeline.cuh"
 #include "kernels/gemm/reduction/cluster.cuh"
 
@@ -78,8 +79,19 @@ class Skinny {
     ptx::barrier_sync<0, THREADS>();
     if (warp == CONSUMER_WARPS) {
       if (ptx::elect_one()) produce(shared, sources, k_begin, k_end);
-    } else if (ptx::elect_one()) {
+      return;
+    }
+    if (ptx::elect_one())
       overlap.prefetch(sources, k_begin, k_end, place, tiles, shared.barriers.started);
+    if constexpr (Mainloop::COPY_THREADS > 0) {  // the mainloop loads something that TMA cannot
+      static_assert(Mainloop::COPY_THREADS == 32);
+      CopyingThread<Mainloop, SLOTS> ring{shared.slots, shared.barriers};
+      __syncwarp();
+      ptx::griddepcontrol_wait();
+      ring.load({mainloop, Tile::corner(place, 0), epilogue.d.m, epilogue.d.n, OnlyProduct{},
+                 ptx::lane()},
+                k_begin, k_end, false);
+      ring.drain();
     }
   }
 

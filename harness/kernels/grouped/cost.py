@@ -10,6 +10,7 @@ import numpy as np
 from harness.kernels.family import Column, Columns
 from harness.kernels.gemm.cost import longest
 from harness.kernels.gemm.cost_constants import FITTED
+from harness.kernels.gemm.formats import format_of
 from harness.kernels.gemm.groups.schedules import schedule_of
 from harness.spec import DeviceSpec, Problem
 
@@ -23,6 +24,7 @@ def microseconds(problem: Problem, of: Columns[Any], device: DeviceSpec) -> Colu
     workers = np.array(device.resident_clusters)[cluster.astype(int) - 1]
     waves = down * across / np.maximum(workers, 1)
     rounds = np.ceil(waves) if len(rows) == 1 else np.maximum(np.ceil(waves - 0.2), waves)
+    of_a, of_b = format_of(problem).line_bytes
     steps = np.ceil(typical.depth * problem.dtype.size / 128)
 
     # A tile multiplies whole wgmmas, and only those that hold a row.
@@ -34,7 +36,7 @@ def microseconds(problem: Problem, of: Columns[Any], device: DeviceSpec) -> Colu
     multiply = c.wgmma_column * multiplied * of.tile_weights / 64
     left, right = np.where(of.swapped, [of.block_m, multiplied], [multiplied, of.block_n])
     reading = left / 64 * (64 + right)
-    receiving = c.line_into_sm * (loaded + of.tile_weights)
+    receiving = c.line_into_sm * (loaded + of.tile_weights * of_b / of_a)
     slots = np.where(of.half_ring, 100, 208) * 8 // (of.tile_m + of.tile_weights)
     latency = (c.load_latency + c.queueing) / (np.minimum(slots, 13) - 1)
     step = longest(4, multiply, c.wgmma_read * reading, receiving, latency, c.shortest_step)
@@ -43,9 +45,13 @@ def microseconds(problem: Problem, of: Columns[Any], device: DeviceSpec) -> Colu
     path = rounds * (steps * step + c.between_tiles + store) + c.last_store * outputs
 
     block_steps = down * across * cluster * steps
-    l2 = block_steps * (loaded / of.cluster_n + of.tile_weights / of.cluster_m) * 128e-9
+    l2 = (
+        block_steps
+        * (loaded / of.cluster_n + of.tile_weights * of_b / of_a / of.cluster_m)
+        * 128e-9
+    )
     share_of_b = min(1, typical.products / np.prod([axis.size for axis in problem.b.batch]))
-    dram = (problem.bytes_moved - (1 - share_of_b) * problem.weights * _bytes_of_b(problem)) / 1e9
+    dram = (problem.bytes_moved - (1 - share_of_b) * _bytes_of_weights(problem)) / 1e9
     energy = (
         c.energy_multiply * block_steps * multiplied * of.tile_weights * 128e-12
         + c.energy_shared * block_steps * reading * 128e-9
@@ -56,5 +62,5 @@ def microseconds(problem: Problem, of: Columns[Any], device: DeviceSpec) -> Colu
     return np.where(workers > 0, total - c.half_ring_saving * of.half_ring, np.inf)
 
 
-def _bytes_of_b(problem: Problem) -> int:
-    return problem.b.size * problem.b.dtype.size // (1 + problem.interleaved)
+def _bytes_of_weights(problem: Problem) -> int:
+    return sum(x.size * x.dtype.size for x in (problem.b, problem.up) if x)

@@ -6,10 +6,13 @@ from functools import cache
 
 from harness.kernels.family import Column, Columns, KernelFamily
 from harness.kernels.gemm.family import TileConfig, Traits, in_runs
+from harness.kernels.gemm.formats import FORMATS
 from harness.kernels.gemm.groups.schedules import SCHEDULES, schedule_of
 from harness.kernels.grouped import cost
 from harness.spec import A, B, DeviceSpec, Problem
 from harness.spec.aspects.aspect import SINGLE
+from harness.spec.aspects.block_scales import BLOCK
+from harness.spec.aspects.packed_weights import ROWS, PackedWeights
 from harness.spec.aspects.row_groups import RowGroups
 from harness.spec.dtypes import FP32
 from harness.spec.operands import Operand
@@ -32,6 +35,11 @@ class Grouped(TileConfig):
 
 
 _CLUSTERS = (1, 1), (2, 1), (1, 2)
+_FOR_PACKED = (
+    *(Grouped(128, rows, 1, swapped=1, half_ring=1, a_box=16) for rows in (8, 16, 32)),
+    *(Grouped(256, rows, 2, swapped=1, a_box=16) for rows in (16, 32, 64)),
+    *(Grouped(256, 128, 2, 1, beside, swapped=1, a_box=32) for beside in (1, 2)),
+)
 # An expert layer's stored configuration is two places in this list, so only append to it.
 TILES = (
     *(Grouped(16, n, 1, half_ring=1) for n in (64, 96, 128)),
@@ -42,6 +50,8 @@ TILES = (
     *(Grouped(256, 128, 2, m, beside, a_box=128) for m, beside in ((1, 1), (1, 2))),
     *(Grouped(128, 256, 2, 1, beside, 16, 32, swapped=1) for beside in (1, 2)),
     *(Grouped(256, 128, 2, 1, beside, 16, 32, swapped=1) for beside in (1, 2)),
+    Grouped(16, 256, 1),
+    *_FOR_PACKED,
 )  # fmt: skip
 
 
@@ -50,11 +60,16 @@ class GroupedFamily(KernelFamily[Grouped]):
 
     def declines(self, problem: Problem, device: DeviceSpec) -> str | None:
         grouping = problem.grouping
-        if grouping == SINGLE or type(grouping) not in SCHEDULES or problem.aspects != (grouping,):
+        if grouping == SINGLE or type(grouping) not in SCHEDULES:
             return "our grouped kernel takes only batches and groups"
+        if type(own := problem.quantisation) not in FORMATS:
+            return f"our grouped kernel takes no product {own}"
+        if isinstance(own, PackedWeights) and own.up_row % ROWS:
+            return f"the up weights do not start on a block of {ROWS} rows"
         if not device.is_hopper:
             return f"our grouped kernel needs Hopper, and this is an {device.name}"
-        if problem.dtype == FP32 or (problem.dtype.is_fp8 and schedule_of(problem).column_major):
+        is_full_fp32 = problem.dtype == FP32 and not problem.numerics.tf32
+        if is_full_fp32 or (problem.dtype.size != 2 and schedule_of(problem).column_major):
             return f"our grouped kernel takes no {problem.dtype} product {grouping}"
         if problem.k == 0 or len(problem.d.batch) > MOST_BATCH_AXES:
             return f"TMA cannot map an empty K, or more than {MOST_BATCH_AXES} batch axes"
@@ -62,7 +77,10 @@ class GroupedFamily(KernelFamily[Grouped]):
 
     def configs(self, problem: Problem) -> Columns[Grouped]:
         narrows = isinstance(problem.grouping, RowGroups) and problem.dtype.size == 2
-        return _suitable(Traits.of(problem), narrows, schedule_of(problem).gathered)
+        traits, gathered = Traits.of(problem), schedule_of(problem).gathered
+        if isinstance(problem.quantisation, PackedWeights):
+            return _for_packed(traits.weights, gathered)
+        return _suitable(traits, narrows, gathered, Operand.SCALE_D in problem.operands)
 
     def cost(
         self, problem: Problem, of: Columns[Grouped], device: DeviceSpec, m: Column,
@@ -78,7 +96,9 @@ class GroupedFamily(KernelFamily[Grouped]):
 
 
 @cache
-def _suitable(traits: Traits, narrows: bool, gathered: Operand | None) -> Columns[Grouped]:
+def _suitable(
+    traits: Traits, narrows: bool, gathered: Operand | None, quantises: bool
+) -> Columns[Grouped]:
     def suits(config: Grouped) -> bool:
         shared = A if config.cluster_n > 1 else B if config.cluster_m > 1 else None
         if (gathered is not None and gathered == shared) or not config.loads(traits):
@@ -87,7 +107,18 @@ def _suitable(traits: Traits, narrows: bool, gathered: Operand | None) -> Column
             return False
         if traits.weights > 1 and traits.b_column_major and config.block_n % 128:
             return False
-        most = 64 if config.half_ring else 128 if traits.has_c or gathered is not None else 192
+        if quantises and config.block_n != 2 * BLOCK:
+            return False
+        most = 96 if config.half_ring else 128 if traits.has_c else 192
         return config.accumulators(traits) <= most
 
-    return Columns(tuple(filter(suits, TILES)))
+    return Columns(tuple(x for x in TILES if x not in _FOR_PACKED and suits(x)))
+
+
+@cache
+def _for_packed(weights: int, gathered: Operand | None) -> Columns[Grouped]:
+    def suits(config: Grouped) -> bool:
+        has_both_sums = weights == 1 or config.block_m == 128 * config.consumers
+        return has_both_sums and (gathered is None or config.cluster_n == 1)
+
+    return Columns(tuple(filter(suits, _FOR_PACKED)))

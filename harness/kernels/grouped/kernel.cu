@@ -34,8 +34,8 @@ using Epilogue = gemm::Epilogue<D, gemm::List<EPILOGUE_OPERATIONS>>;
 using Cluster = gemm::Cluster<CLUSTER_M, CLUSTER_N>;
 using Tile =
     gemm::Tile<BLOCK_M, BLOCK_N, CONSUMERS, Cluster, SWAPPED, Epilogue::WEIGHTS, WITH_INTERLEAVED>;
-using Mainloop = Either<GRAIN == 0, gemm::MainloopFor<Tile, A, B, FAST_ACCUM>,
-                        gemm::Narrowing<Tile, A, B, GRAIN>>;
+using Mainloop =
+    Either<GRAIN == 0, QUANTISATION::Mainloop<Tile, A, B>, gemm::Narrowing<Tile, A, B, GRAIN>>;
 constexpr gemm::Extents TILE{CLUSTER_M * Tile::M, CLUSTER_N * Tile::N, Mainloop::BLOCK_K};
 [[maybe_unused]] constexpr int ROW_GRAIN = GRAIN && CLUSTER_M == 1 ? GRAIN : TILE.m;
 using Scheduler = SCHEDULER;

@@ -1,4 +1,5 @@
 from harness.kernels.gemm.epilogue.arguments import epilogue_arguments
+from harness.kernels.gemm.formats import format_of
 from harness.kernels.gemm.groups.schedules import Extents, grouping_defines, schedule_of
 from harness.spec import UP, A, B, D, DeviceSpec, Kernel, Launch, Problem, TensorMap
 from harness.spec.operands import Operand
@@ -15,6 +16,7 @@ def _defines(problem: Problem) -> dict[str, str]:
         return f"gemm::Boxed<Stored{operand.name},{schedule.place_type(operand)},{most_rows}>"
 
     return grouping_defines(problem) | {
+        "QUANTISATION": format_of(problem).cuda_type,
         "LOADED_A": loaded(A, "A_BOX"),
         "LOADED_B": loaded(B, "128"),
     }
@@ -28,12 +30,14 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
     tile = Extents(
         kernel.CLUSTER_M * kernel.TILE_M, kernel.CLUSTER_N * kernel.TILE_N, kernel.BLOCK_K
     )
+    format = format_of(problem)
     workers = min(schedule.most_tiles(tile), device.clusters_that_fit(cluster))
 
     def tensor_map(operand: Operand, *box: int) -> TensorMap | None:
-        if operand == schedule.gathered or operand not in problem.operands:
+        if operand == schedule.gathered or operand not in problem.operands.keys() & format.mapped:
             return None
-        return TensorMap(operand, (box[0], box[1]), 128, batch=schedule.map_axes(operand))
+        axes = schedule.map_axes(operand)
+        return TensorMap(operand, (box[0], box[1]), 128, batch=axes, tf32=problem.numerics.tf32)
 
     def array(operand: Operand) -> object:
         return (
@@ -42,7 +46,7 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
 
     args = {
         "schedule": schedule.arguments(tile, workers),
-        "arrays": {"a": array(A), "b": array(B)},
+        "arrays": {"a": array(A), "b": array(B)} | format.arrays(),
         "epilogue": epilogue_arguments(problem),
         "a": tensor_map(A, kernel.A_BOX_ROWS, kernel.A_BOX_K),
         "b": tensor_map(B, kernel.B_BOX_ROWS, kernel.B_BOX_K),

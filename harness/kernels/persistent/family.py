@@ -140,6 +140,8 @@ def _compiles(config: Persistent, traits: Traits) -> bool:
     if not config.loads(traits, config.cluster_m, config.cluster_n):
         return False
     registers = config.accumulators(traits)
+    if traits.scale_sharing and (config.consumers == 3 or (config.lean and config.consumers > 1)):
+        return False  # the warp that copies the scales would have too few registers
     if config.lean and config.consumers > 1:
         return registers <= 64 and not traits.has_c and traits.weights == 1
     if config.half_ring:

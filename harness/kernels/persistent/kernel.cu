@@ -35,7 +35,7 @@ using D = gemm::Output<Output, gemm::Access::D_ACCESS_NAME>;
 using Epilogue = gemm::Epilogue<D, gemm::List<EPILOGUE_OPERATIONS>>;
 using Cluster = gemm::Cluster<CLUSTER_M, CLUSTER_N>;
 using Tile = gemm::Tile<BLOCK_M, BLOCK_N, CONSUMERS, Cluster, SWAPPED, Epilogue::WEIGHTS>;
-using Mainloop = gemm::MainloopFor<Tile, A, B, FAST_ACCUM>;
+using Mainloop = QUANTISATION::Mainloop<Tile, A, B>;
 using Static = Either<SCHEDULE == 0, gemm::DataParallel, gemm::SplitK>;
 using Scheduler = Either<DYNAMIC, gemm::Dynamic<Static, Cluster>, Static>;
 using Store = gemm::StoreFor<Tile, D>;

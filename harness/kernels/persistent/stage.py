@@ -1,12 +1,12 @@
 from harness.kernels.gemm.dependent_launch import dependent_launch
-from harness.kernels.gemm.epilogue.arguments import epilogue_arguments, epilogue_defines
-from harness.kernels.gemm.mainloop.operands import operand_maps
+from harness.kernels.gemm.epilogue.arguments import epilogue_arguments
+from harness.kernels.gemm.mainloop.operands import gemm_defines, operand_arguments
 from harness.kernels.gemm.scheduler.partition import Partition, into_launches, partition
 from harness.kernels.gemm.scheduler.tile_grid import group_rows
 from harness.spec import D, DeviceSpec, Kernel, Launch, Problem, TensorMap, Workspace, ceil_div
 
 NEEDS_HOPPER = True
-EXTRA_DEFINES = epilogue_defines
+EXTRA_DEFINES = gemm_defines
 
 
 def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
@@ -18,7 +18,7 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
     blocks, all_split = work.workers * cluster, work.whole_tiles == 0
     of_the_multiply = {
         # Many short stretches of K run out of step, and what one fetched ahead is not yet wanted.
-        **operand_maps(problem, kernel, l2_promotion=128 if all_split else None),
+        **operand_arguments(problem, kernel, l2_promotion=128 if all_split else None),
         "d_map": TensorMap(D, (16, 64), swizzle=128) if kernel.TMA_STORES else None,
         "overlap": dependent_launch(problem, kernel, blocks, work.splits if all_split else 1),
     }

@@ -1,4 +1,4 @@
-"""The portable kernel has one configuration, which wins only where no other family can run."""
+"""The portable kernel has one configuration, which is for where no other family can run."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.kernels.family import Column, Columns, Config, KernelFamily
+from harness.kernels.gemm.formats import FORMATS
 from harness.kernels.gemm.groups.schedules import SCHEDULES
 from harness.spec import DeviceSpec, Problem
 
-_FLOPS_A_MICROSECOND, _LAUNCH_MICROSECONDS = 2e7, 30  # the second keeps it from winning tiny ones
+_FLOPS_A_MICROSECOND, _LAUNCH_MICROSECONDS = 2e7, 5
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,10 @@ class Portable(Config):
 
 class PortableFamily(KernelFamily[Portable]):
     config_type = Portable
-    uses_tma = False
+    uses_tma, is_last_resort = False, True
 
     def declines(self, problem: Problem, device: DeviceSpec) -> str | None:
-        if not problem.aspects:
-            return "cuBLASLt is faster than our portable kernel"
-        if type(problem.grouping) not in SCHEDULES or problem.aspects != (problem.grouping,):
+        if type(problem.grouping) not in SCHEDULES or type(problem.quantisation) not in FORMATS:
             return f"our portable kernel takes no product {problem.aspects[-1]}"
         return None
 

@@ -1,11 +1,11 @@
-// The GEMM of last resort for a call of several products: stage 02's, with the grouped kernel's
+// The GEMM of last resort for several products, or a quantised one: stage 02's, with the grouped kernel's
 // schedulers and epilogue. It takes any GPU, type and strides, and uses no tensor cores.
 #include "kernels/gemm/epilogue/epilogue.cuh"
 #include "kernels/gemm/epilogue/operations/all.cuh"
 #include "kernels/gemm/groups/along_k.cuh"
 #include "kernels/gemm/groups/along_m.cuh"
 #include "kernels/gemm/groups/batches.cuh"
-#include "kernels/portable/readers.cuh"
+#include "kernels/gemm/readers.cuh"
 #include "problem.cuh"
 using namespace gemm::operations;
 
@@ -60,12 +60,12 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     float4 sums[WEIGHTS][4] = {};
     for (int first = tile.k_begin; first < end; first += DEPTH) {
       load<A_COLUMN_MAJOR>(of_a, tile.end_row - row, end - first,
-                           [&](int r, int k) { return a.at(tile.index, row + r, first + k); });
+                           [&](int r, int k) { return a.at(tile, row + r, first + k); });
 #pragma unroll
       for (int w = 0; w < WEIGHTS; ++w)
         load<B_COLUMN_MAJOR>(of_b[w], epilogue.d.n - col, end - first, [&](int r, int k) {
-          return WITH_INTERLEAVED ? b.at(tile.index, 2 * (col + r) + w, first + k)
-                                  : (w ? up : b).at(tile.index, col + r, first + k);
+          return WITH_INTERLEAVED ? b.at(tile, 2 * (col + r) + w, first + k)
+                                  : (w ? up : b).at(tile, col + r, first + k);
         });
       __syncthreads();
 #pragma unroll

@@ -1,17 +1,14 @@
 from harness.kernels.gemm.epilogue.arguments import epilogue_arguments
+from harness.kernels.gemm.formats import format_of
 from harness.kernels.gemm.groups.schedules import Extents, grouping_defines, schedule_of
 from harness.spec import UP, A, B, DeviceSpec, Kernel, Launch, Problem
-from harness.spec.epilogue.operation import batch_strides
 from harness.spec.operands import Operand
 
 _BLOCKS_PER_SM = 4
 
 
 def _defines(problem: Problem) -> dict[str, str]:
-    readers = {
-        f"READER_{name}": f"gemm::Strided<{matrix.dtype},{len(matrix.batch)}>"
-        for name, matrix in (("A", problem.a), ("B", problem.b))
-    }
+    readers = {f"READER_{x.name}": format_of(problem).reader_type(x) for x in (A, B)}
     return grouping_defines(problem) | readers
 
 
@@ -21,18 +18,10 @@ EXTRA_DEFINES = _defines
 def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
     schedule, tile = schedule_of(problem), Extents(kernel.SIDE, kernel.SIDE, kernel.DEPTH)
     blocks = min(schedule.most_tiles(tile), _BLOCKS_PER_SM * device.sms)
+    sources = {"k_sources" if schedule.gathers_along_k else "row_sources": Operand.SOURCES}
 
     def reader(operand: Operand) -> dict[str, object]:
-        matrix = problem.operands[operand]
-        sources = Operand.SOURCES if operand == schedule.gathered else None
-        return {
-            "data": operand,
-            "row_stride": matrix.row_stride,
-            "k_stride": matrix.col_stride,
-            "row_sources": None if schedule.gathers_along_k else sources,
-            "k_sources": sources if schedule.gathers_along_k else None,
-            "batch": batch_strides(matrix),
-        }
+        return format_of(problem).reader(operand, **sources if operand == schedule.gathered else {})
 
     args = {
         "schedule": schedule.arguments(tile, blocks),

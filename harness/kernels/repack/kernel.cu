@@ -1,6 +1,6 @@
 // Copies any strided view. `repack` does so at the speed of an aligned copy, from rows at any
 // alignment to rows aligned to 16 bytes; `gather` takes whatever is left, an element at a time.
-#include "kernels/gemm/batch.cuh"
+#include "kernels/batch_of_blocks.cuh"
 #include "memory/row_tiles.cuh"
 #include "memory/vector.cuh"
 #include "parameters.cuh"
@@ -11,19 +11,15 @@ KNOB(THREADS, 256)
 KNOB(GATHER_ROWS, 8)  // single elements need more loads in flight to cover the latency
 EXPORT(COUNT, 16 / sizeof(Element))
 
-// Each matrix of a batch has `blocks` of its own.
 struct Batch {
-  unsigned blocks;
-  gemm::BatchIndex<BATCH_RANK> sizes;
+  BatchOfBlocks<BATCH_RANK> shared;
   gemm::BatchStrides<BATCH_RANK> x, out;
-  NAMED_MEMBERS(Batch, blocks, sizes, x, out)
+  NAMED_MEMBERS(Batch, shared, x, out)
 
   // Moves both to this block's matrix, and returns the block's number among that one's.
   __forceinline__ unsigned enter(const Element*& from, Element*& to) const {
-    if (BATCH_RANK == 0) return blockIdx.x;
-    const auto index = gemm::batch_index(blockIdx.x / blocks, sizes);
-    from += x.offset(index), to += out.offset(index);
-    return blockIdx.x % blocks;
+    from += x.offset(shared.index()), to += out.offset(shared.index());
+    return shared.block();
   }
 };
 

@@ -1,5 +1,4 @@
-import math
-
+from harness.kernels.batch_of_blocks import batch_of_blocks
 from harness.kernels.row_tiles import row_tiles
 from harness.spec import A, D, DeviceSpec, Kernel, Launch, Problem, ceil_div
 from harness.spec.epilogue.operation import batch_strides
@@ -25,8 +24,7 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
         args |= {"x_row": x.row_stride, "x_col": x.col_stride}
         args |= {"out_row": out.row_stride, "out_col": out.col_stride}
     tiles = row_tiles(x.rows, ceil_div(x.cols, count), kernel.THREADS, rows)
-    sizes = {str(i): size if stride else 1 for i, (size, stride) in enumerate(out.batch)}
-    strides = {"x": batch_strides(x), "out": batch_strides(out)}
-    args |= {"batch": {"blocks": tiles.grid, "sizes": sizes, **strides}, **tiles.arguments}
-    blocks = tiles.grid * math.prod(sizes.values())
+    blocks, shared = batch_of_blocks(out, tiles.grid)
+    batch = {"shared": shared, "x": batch_strides(x), "out": batch_strides(out)}
+    args |= {"batch": batch, **tiles.arguments}
     return [Launch(entry, blocks, kernel.THREADS, args, dependent=device.has_dependent_launch)]

@@ -23,7 +23,7 @@ using D = gemm::Output<Output, gemm::Access::D_ACCESS_NAME>;
 using Epilogue = gemm::Epilogue<D, gemm::List<EPILOGUE_OPERATIONS>>;
 using Tile =
     gemm::Tile<BLOCK_M, BLOCK_N, CONSUMERS, gemm::Cluster<1, 1>, SWAPPED, Epilogue::WEIGHTS>;
-using Mainloop = gemm::MainloopFor<Tile, A, B, FAST_ACCUM>;
+using Mainloop = QUANTISATION::Mainloop<Tile, A, B>;
 using Kernel = gemm::Skinny<Mainloop, Epilogue, gemm::StoreFor<Tile, D>, SPLITS, HALF_RING>;
 
 EXPORT_GEMM(Kernel, Mainloop)

@@ -1,10 +1,10 @@
 from harness.kernels.gemm.dependent_launch import dependent_launch
-from harness.kernels.gemm.epilogue.arguments import epilogue_arguments, epilogue_defines
-from harness.kernels.gemm.mainloop.operands import operand_maps
+from harness.kernels.gemm.epilogue.arguments import epilogue_arguments
+from harness.kernels.gemm.mainloop.operands import gemm_defines, operand_arguments
 from harness.spec import DeviceSpec, Kernel, Launch, Problem, Unsupported, ceil_div
 
 NEEDS_HOPPER = True
-EXTRA_DEFINES = epilogue_defines
+EXTRA_DEFINES = gemm_defines
 
 
 def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
@@ -14,7 +14,7 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
         raise Unsupported(f"K = {problem.k} is too short to split {kernel.SPLITS} ways")
     blocks = tiles * kernel.SPLITS
     args = {
-        **operand_maps(problem, kernel),
+        **operand_arguments(problem, kernel),
         "epilogue": epilogue_arguments(problem),
         "steps": steps,
         "overlap": dependent_launch(problem, kernel, blocks, kernel.SPLITS),

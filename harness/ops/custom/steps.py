@@ -3,6 +3,7 @@
 from harness.gpu.device import Device
 from harness.gpu.program import Program
 from harness.kernels.building import steps_of
+from harness.kernels.conversions import after_converting
 from harness.kernels.families import FAMILIES, family_of
 from harness.kernels.family import Config
 from harness.kernels.repacking import after_repacking as after_repacking
@@ -13,7 +14,9 @@ from harness.spec.program import Step
 
 
 def why_not_custom(problem: Problem, device: DeviceSpec) -> str | None:
-    reasons = [family.declines(problem, device) for family in FAMILIES.values()]
+    converted = after_converting(problem)
+    families = (x for x in FAMILIES.values() if problem.aspects or not x.is_last_resort)
+    reasons = [family.declines(converted, device) for family in families]
     return reasons[0] if all(reasons) else None
 
 

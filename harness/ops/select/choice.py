@@ -59,7 +59,7 @@ def choose(
         favourite, reason = "custom", ROUNDS_IN_PLACE
     elif backend == "auto" and tuned and stored:  # `algos --sweep` alone has not timed ours
         favourite, reason = tuned.winner, _measurement(tuned)
-    elif backend == "auto" and not any(x.uses_tma for x in families_for(problem, device)):
+    elif backend == "auto" and families_for(after_repacking(problem), device)[0].is_last_resort:
         favourite, reason = "cublas", "only our portable kernel could take it"
     elif backend == "auto":
         favourite, reason = untuned_preference(problem)

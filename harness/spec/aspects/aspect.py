@@ -30,11 +30,11 @@ class Aspect:
 
 
 class Group(NamedTuple):
-    """One of a call's products."""
+    """One of a call's products. `index` is in the batch of each operand that has one."""
 
     rows: range  # of A and of D
     depth: range  # its stretch of K
-    index: tuple[int, ...] = ()  # in the batch of each operand that has one
+    index: tuple[int, ...] = ()  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,13 @@ class Grouping(Aspect):
 class Quantisation(Aspect):
     """Scales that change along K, so that no epilogue can apply them. By default there are none."""
 
-    def dequantised(self, given: Given) -> tuple[Values, Values]:
-        """The numbers that A and B stand for, in float64."""
-        return given[A].astype(float), given[B].astype(float)
+    def numbers(self, operand: Operand, given: Given, rows: int, depth: int) -> Values:
+        """What A, B or DOWN stands for: `[..., rows, depth]`, in float64."""
+        return given[operand].astype(float)
+
+    def dequantised(self, given: Given, n: int, k: int) -> tuple[Values, Values]:
+        """A, and a B of `n` rows."""
+        return self.numbers(A, given, given[A].shape[-2], k), self.numbers(B, given, n, k)
 
 
 SINGLE, UNQUANTISED = Grouping(), Quantisation()

@@ -1,4 +1,4 @@
-"""4-bit weights, packed in the order that wgmma's registers want them."""
+"""Stage 13's 4-bit weights, packed in the order that wgmma's registers want them."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -9,7 +9,7 @@ from harness.spec.dtypes import BF16, FP16, INT4X8
 from harness.spec.epilogue.operation import Given, Values
 from harness.spec.errors import InputError
 from harness.spec.matrix import Matrix
-from harness.spec.operands import SCALE_B, A, B
+from harness.spec.operands import SCALE_B, A, B, Operand
 
 GROUP, ZERO = 128, 8
 _CODES_A_WORD = 8
@@ -35,10 +35,11 @@ class Int4Weights(Quantisation):
     def drawn(self, operands: Operands, random: Any, for_timing: bool) -> Given:
         return {B: random.integers(2**32, size=(operands[B].rows, operands[B].cols))}
 
-    def dequantised(self, given: Given) -> tuple[Values, Values]:
-        a, scales = given[A].astype(float), given[SCALE_B].astype(float)
-        weights = (codes_in(given[B]) - ZERO) * scales.repeat(GROUP, axis=1)
-        return a, weights[:, : a.shape[1]]
+    def numbers(self, operand: Operand, given: Given, rows: int, depth: int) -> Values:
+        if operand != B:
+            return super().numbers(operand, given, rows, depth)
+        scales = given[SCALE_B].astype(float).repeat(GROUP, axis=1)
+        return ((codes_in(given[B]) - ZERO) * scales)[:, :depth]
 
 
 def codes_in(words: Values) -> Values:

@@ -12,6 +12,7 @@ from harness.spec.epilogue.add_up_bias import AddUpBias
 from harness.spec.epilogue.clamped_swish import ClampedSwish
 from harness.spec.epilogue.gate import Gate
 from harness.spec.epilogue.operation import EpilogueOperation
+from harness.spec.epilogue.quantise_output import QuantiseOutput
 from harness.spec.epilogue.save_preactivation import SavePreactivation
 from harness.spec.epilogue.scale import Scale
 from harness.spec.epilogue.scale_output import ScaleOutput
@@ -27,6 +28,7 @@ OPERATIONS: tuple[type[EpilogueOperation], ...] = (
     Activate,
     Gate,
     ScaleOutput,
+    QuantiseOutput,
 )
 OWNERS = {field.name: kind for kind in OPERATIONS for field in fields(kind)}
 

@@ -22,7 +22,8 @@ struct Epilogue<Output_, List<Operations...>> {
   static constexpr bool GATES[] = {gates<Operations>..., false};
   static constexpr bool LOADS_ELEMENTS = (reads_elements<Operations> || ...);
   static constexpr bool CHANGES_UP[] = {changes_up<Operations>..., false};
-  static constexpr bool SAVES = (saves<Operations> || ...);
+  static constexpr bool SAVES = (saves<Operations> || ...),
+                        QUANTISES = (quantises<Operations> || ...);
   static constexpr int SAVER = [] {  // the operation that does, or COUNT
     int before = 0;
     static_cast<void>(((saves<Operations> || (++before, false)) || ...));

@@ -43,6 +43,8 @@ template <class Operation>
 constexpr bool changes_up = requires(Operation op) { op.apply_to_up(0.f, 0.f); };
 template <class Operation>
 constexpr bool saves = requires { Operation::SAVES; };
+template <class Operation>
+constexpr bool quantises = requires { Operation::QUANTISES; };
 
 // The quick forms' error is known only on Hopper, where a 16-bit result cannot show it.
 template <class Output>

@@ -9,6 +9,7 @@
 #include "kernels/gemm/epilogue/prefetched.cuh"
 #include "kernels/gemm/epilogue/store/subtile.cuh"
 #include "kernels/gemm/epilogue/store/target.cuh"
+#include "kernels/gemm/quantise.cuh"
 #include "static_for.cuh"
 
 namespace gemm {
@@ -38,7 +39,9 @@ class TileWriter {
   using Packed = typename Store::Packed;
   static constexpr int SUBTILE_REGISTERS = (HOLDS_RAW ? sizeof(Raw) : sizeof(Packed)) / 4;
   static constexpr int HELD =
-      Epilogue::SAVES ? 0 : smaller(SUBTILES, larger(0, SPARE_REGISTERS) / SUBTILE_REGISTERS);
+      Epilogue::SAVES || Epilogue::QUANTISES
+          ? 0
+          : smaller(SUBTILES, larger(0, SPARE_REGISTERS) / SUBTILE_REGISTERS);
   static constexpr int FIRST_HELD = SUBTILES - HELD, SLICES_PER_SUBTILE = HOLDS_RAW ? 4 : 1;
 
  public:
@@ -62,7 +65,10 @@ class TileWriter {
   // A finished tile goes through `write_first`, and then `hold_rest` or, if it is the last one,
   // `write_rest`.
   __forceinline__ void write_first(const Accumulators& accumulators) {
-    static_for<FIRST_HELD>([&](auto s) { write_now<s>(accumulators); });
+    if constexpr (Epilogue::QUANTISES)
+      write_quantised(accumulators);
+    else
+      static_for<FIRST_HELD>([&](auto s) { write_now<s>(accumulators); });
   }
   __forceinline__ void write_rest(const Accumulators& accumulators) {
     static_for<SUBTILES, FIRST_HELD>([&](auto s) { write_now<s>(accumulators); });
@@ -131,6 +137,31 @@ class TileWriter {
     if constexpr (Epilogue::SAVES) save<S>(raw);
     finish<S, 0, SUBTILE_COLS>(raw);
     store<S, false>(raw.of[0], epilogue.d);
+  }
+
+  // Four lanes hold a row's block, in two subtiles.
+  __forceinline__ void write_quantised(const Accumulators& accumulators) {
+    static_assert(!SWAPPED && SUBTILES == 2 && WIDTH == 128, "a tile must be one block wide");
+    Raw raw[2];
+    float most[2] = {};  // in the lane's upper and lower row
+    static_for<2>([&](auto s) {
+      raw[s] = sums_of<s>(accumulators);
+      finish<s, 0, SUBTILE_COLS>(raw[s]);
+      for_each_sum<s, 0, SUBTILE_COLS>([&](int j, Coord at, auto&) {
+        if (at.col < epilogue.d.n)
+          most[j % 4 / 2] = larger_magnitude(most[j % 4 / 2], raw[s].of[0][j]);
+      });
+    });
+    const BlockScale scales[2] = {largest_among<4>(most[0]), largest_among<4>(most[1])};
+    const int lower = ptx::lane() % 4, row = first.row + 8 * lower + ptx::lane() / 4;
+    if (lower < 2 && row < epilogue.d.m && first.col < epilogue.d.n)
+      get<Epilogue::COUNT - 1>(epilogue.operations)
+          .write_scale(row, first.col, lower ? scales[1].scale : scales[0].scale);
+    static_for<2>([&](auto s) {
+#pragma unroll
+      for (int j = 0; j < SUBTILE_SUMS; ++j) raw[s].of[0][j] *= scales[j % 4 / 2].inverse;
+      store<s, false>(raw[s].of[0], epilogue.d);
+    });
   }
 
   template <int S>

@@ -16,7 +16,9 @@ namespace gemm {
 // In place of an `Assignment`, where a call has one product.
 struct OnlyProduct {};
 
-template <class Tile_, class A, class B>
+// `Scales` is one more member of the `Arrays`, for a mainloop that has them.
+struct NoScales {};
+template <class Tile_, class A, class B, class Scales = NoScales>
 struct Operands {
   using Tile = Tile_;
   using Cluster = typename Tile::Cluster;
@@ -40,7 +42,8 @@ struct Operands {
   struct Arrays {
     typename TileA::Array a;
     typename TileB::Array b;
-    NAMED_MEMBERS(Arrays, a, b)
+    Scales scales;
+    NAMED_MEMBERS(Arrays, a, b, scales)
   };
   struct Params {
     OperandMaps a, b, up;
@@ -91,15 +94,15 @@ struct Operands {
     }
 
     // Starts sums += (64 rows of the left operand, from `row`) times the right one. If `first`, the
-    // sums start from zero.
+    // sums start from zero. Fewer sums than the tile has take the right one's rows from `col`.
     template <int SUMS>
-    __forceinline__ void multiply(float (&sums)[SUMS], int row, bool first) const {
+    __forceinline__ void multiply(float (&sums)[SUMS], int row, bool first, int col = 0) const {
       using OfA = typename A::Element;
       using OfB = typename B::Element;
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const auto of_a = a.advanced((SWAPPED ? 0 : row * 128) + i * TileA::BYTES_PER_WGMMA);
-        const auto of_b = b.advanced((SWAPPED ? row * 128 : 0) + i * TileB::BYTES_PER_WGMMA);
+        const auto of_a = a.advanced((SWAPPED ? col : row) * 128 + i * TileA::BYTES_PER_WGMMA);
+        const auto of_b = b.advanced((SWAPPED ? row : col) * 128 + i * TileB::BYTES_PER_WGMMA);
         if constexpr (SWAPPED)
           ptx::wgmma<OfB, OfA, B::MN_MAJOR, A::MN_MAJOR>(sums, of_b, of_a, !first || i);
         else

@@ -22,9 +22,11 @@ def budget(of: Columns[Any]) -> Column:
 
 def slot_bytes(traits: Traits, of: Columns[Any]) -> Column:
     a_lines = round_up(of.tile_m, 64) if traits.a_column_major else of.tile_m
-    return 128 * (
-        a_lines + (round_up(of.tile_weights, 64) if traits.b_column_major else of.tile_weights)
-    )
+    b_lines = round_up(of.tile_weights, 64) if traits.b_column_major else of.tile_weights
+    if not traits.scale_sharing:
+        return 128 * (a_lines + b_lines)
+    grain = np.gcd((of.tile_weights // traits.weights).astype(int), traits.scale_sharing)
+    return 128 * (a_lines + b_lines) + round_up(4 * (of.tile_m + of.tile_weights // grain), 1024)
 
 
 def prefetched_bytes(traits: Traits, of: Columns[Any]) -> Column:

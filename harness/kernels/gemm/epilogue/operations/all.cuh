@@ -6,6 +6,7 @@
 #include "kernels/gemm/epilogue/operations/add_up_bias.cuh"
 #include "kernels/gemm/epilogue/operations/clamped_swish.cuh"
 #include "kernels/gemm/epilogue/operations/gate.cuh"
+#include "kernels/gemm/epilogue/operations/quantise_output.cuh"
 #include "kernels/gemm/epilogue/operations/save_preactivation.cuh"
 #include "kernels/gemm/epilogue/operations/scale.cuh"
 #include "kernels/gemm/epilogue/operations/scale_output.cuh"

@@ -1,0 +1,1 @@
+"""4-bit weights on the skinny and the persistent kernel."""
