@@ -13,16 +13,27 @@ __forceinline__ void cp_async(void* shared, const void* global, bool valid) {
 }
 
 // Reads only the first `bytes` of the 16, and writes zeros for the rest.
-__forceinline__ void cp_async_bytes(void* shared, const void* global, int bytes) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
-               "l"(global), "r"(bytes)
+__forceinline__ void cp_async_bytes(uint32_t shared, const void* global, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared), "l"(global),
+               "r"(bytes)
                : "memory");
 }
 
-// One float, through L1.
-__forceinline__ void cp_async_float(float* shared, const float* global) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(shared)), "l"(global)
-               : "memory");
+// Copies 4 or 16 bytes if `wanted`, and otherwise leaves the target as it is.
+template <int BYTES>
+__forceinline__ void cp_async_if(uint32_t shared, const void* global, bool wanted) {
+  if constexpr (BYTES == 16)
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }" ::
+            "r"(shared),
+        "l"(global), "r"(int(wanted))
+        : "memory");
+  else
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.ca.shared.global [%0], [%1], 4; }" ::"r"(
+            shared),
+        "l"(global), "r"(int(wanted))
+        : "memory");
 }
 
 __forceinline__ void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }

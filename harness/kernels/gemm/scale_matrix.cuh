@@ -9,7 +9,7 @@ constexpr int SCALE_BLOCK = 128;
 template <int RANK>
 struct ScaleMatrix {
   const float* data;
-  int64_t row_stride, block_stride;
+  unsigned row_stride, block_stride;  // one matrix spans fewer than 2^31 of them
   int rows_log2;
   int up_row;  // where a gated product's second weight starts, among the rows that these scale
   BatchStrides<RANK> batch;
@@ -19,7 +19,7 @@ struct ScaleMatrix {
     if constexpr (RANK > 0) return data + batch.offset(product.index);
     return data;
   }
-  __forceinline__ int64_t offset(int row, int block) const {
+  __forceinline__ unsigned offset(int row, int block) const {
     return (row >> rows_log2) * row_stride + block * block_stride;
   }
 };

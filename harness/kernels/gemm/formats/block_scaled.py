@@ -3,10 +3,12 @@
 import math
 
 from harness.kernels.gemm.formats.format import Arguments, Format
-from harness.spec import SCALE_A, SCALE_B, UP, A, BlockScales
+from harness.spec import SCALE_A, SCALE_B, UP, A, BlockScales, Unsupported
 from harness.spec.aspects.block_scales import BLOCK, rows_sharing
 from harness.spec.epilogue.operation import batch_strides
 from harness.spec.operands import Operand
+
+_MOST_SCALE_BYTES = 2**33
 
 
 class BlockScaled(Format[BlockScales]):
@@ -39,6 +41,11 @@ class BlockScaled(Format[BlockScales]):
     def _scales(self, operand: Operand) -> Arguments:
         """A `ScaleMatrix`."""
         matrix = self.problem.operands[_scales_of(operand)]
+        low, high = matrix.along().extent
+        if low < 0 or high >= _MOST_SCALE_BYTES:
+            raise Unsupported(
+                "block scales must not run backwards or span 8 GiB: make them contiguous"
+            )
         return {
             "data": _scales_of(operand),
             "row_stride": matrix.row_stride,

@@ -1,7 +1,7 @@
 // The mainloop for fp8 with scales for every 128 of K, which is one step. As in promoting.cuh, the
 // tensor cores sum one step into scratch registers, and the addition becomes a multiply-add.
 //
-// The scales ride in the ring. cp.async puts them there, so they may have any strides, and a
+// The scales ride in the ring. cp.async puts them there, so their strides need no alignment, and a
 // consumer never waits for global memory.
 #pragma once
 #include "kernels/gemm/mainloop/operands.cuh"
@@ -16,6 +16,38 @@ struct BothScales {
   ScaleMatrix<A_RANK> a;
   ScaleMatrix<B_RANK> b;
   NAMED_MEMBERS(BothScales, a, b)
+};
+
+constexpr int NO_SCALE = -1;
+
+// One thread's part of the COUNT scales that an operand has in a step. With a small tile, a step
+// takes as long as these copies' instructions, so all that can be is worked out once and pinned.
+template <int COUNT, int THREADS>
+class ScaleCopier {
+  static constexpr int PASSES = ceil_div(COUNT, THREADS);
+  const float* data;
+  uint32_t block_stride, thread, offsets[PASSES];
+
+ public:
+  // `row_of(i)` is the operand's row that scale i is for, or NO_SCALE.
+  __forceinline__ ScaleCopier(const auto& scales, const auto& product, int thread, auto row_of)
+      : data(scales.of_product(product)), block_stride(scales.block_stride), thread(thread) {
+#pragma unroll
+    for (int pass = 0; pass < PASSES; ++pass) {
+      const int i = thread + pass * THREADS, row = i < COUNT ? row_of(i) : NO_SCALE;
+      offsets[pass] = row == NO_SCALE ? NO_SCALE : scales.offset(row, 0);
+    }
+    ptx::pin(offsets);
+  }
+
+  __forceinline__ void copy(float* to, uint32_t block) const {
+    const float* from = data + block * block_stride;
+    const uint32_t first = ptx::shared_address(to + thread);
+#pragma unroll
+    for (int pass = 0; pass < PASSES; ++pass)
+      ptx::cp_async_if<4>(first + 4 * pass * THREADS, from + offsets[pass],
+                          offsets[pass] != NO_SCALE);
+  }
 };
 
 // From any multiple of SHARING, that many rows of B have one scale.
@@ -70,54 +102,34 @@ struct BlockScaled : Operands<Tile, A, B, Scales> {
     }
   };
 
-  // Scales beyond the product's edge keep what they held, which only reaches sums that nobody stores.
+  // Scales beyond the product's edge keep what they held, which only reaches sums that nobody
+  // stores.
   class Copier : Base::Copier {
-    static constexpr int A_PASSES = ceil_div(Tile::M, COPY_THREADS);
-
    public:
     __forceinline__ Copier(const typename Base::Params& params, Coord corner, int m, int n,
                            const auto& product, int thread)
         : Base::Copier(params, corner, m, n, product, thread),
-          scales(params.arrays.scales),
-          of_a(scales.a.of_product(product)),
-          of_b(scales.b.of_product(product)),
-          thread(thread),
-          row(corner.row + thread),
-          rows(smaller(Tile::M, m - corner.row)),
-          col(corner.col << INTERLEAVED),
-          end_col(n << INTERLEAVED) {
-      if constexpr (GATHERS) {
-#pragma unroll
-        for (int pass = 0; pass < A_PASSES; ++pass)
-          if (const int i = pass * COPY_THREADS; thread + i < rows)
-            sources[pass] = params.arrays.a.sources[row + i];
-      }
-    }
+          a(params.arrays.scales.a, product, thread,
+            [&](int i) {
+              const int row = corner.row + i;
+              if constexpr (GATHERS) return row < m ? params.arrays.a.sources[row] : NO_SCALE;
+              return row < m ? row : NO_SCALE;
+            }),
+          b(params.arrays.scales.b, product, thread, [&](int i) {
+            const bool is_up = !INTERLEAVED && i >= OF_EACH_WEIGHT;
+            const int row = (corner.col << INTERLEAVED) + (i - is_up * OF_EACH_WEIGHT) * GRAIN;
+            return row < n << INTERLEAVED ? row + is_up * params.arrays.scales.b.up_row : NO_SCALE;
+          }) {}
 
     __forceinline__ void copy(Slot& slot, int k) {
       Base::Copier::copy(slot, k);
-      const int block = unsigned(k) / SCALE_BLOCK;
-#pragma unroll
-      for (int pass = 0; pass < A_PASSES; ++pass) {
-        const int i = pass * COPY_THREADS;
-        if (thread + i < rows)
-          ptx::cp_async_float(&slot.scales.a[thread + i],
-                              of_a + scales.a.offset(GATHERS ? sources[pass] : row + i, block));
-      }
-#pragma unroll 1
-      for (int i = thread; i < OF_B; i += COPY_THREADS) {
-        const bool is_up = !INTERLEAVED && i >= OF_EACH_WEIGHT;
-        const int own = col + (i - is_up * OF_EACH_WEIGHT) * GRAIN;
-        if (own < end_col)
-          ptx::cp_async_float(&slot.scales.b[i],
-                              of_b + scales.b.offset(own + is_up * scales.b.up_row, block));
-      }
+      a.copy(slot.scales.a, unsigned(k) / SCALE_BLOCK);
+      b.copy(slot.scales.b, unsigned(k) / SCALE_BLOCK);
     }
 
    private:
-    const Scales& scales;
-    const float *of_a, *of_b;
-    int thread, row, rows, col, end_col, sources[A_PASSES];
+    ScaleCopier<Tile::M, COPY_THREADS> a;
+    ScaleCopier<OF_B, COPY_THREADS> b;
   };
 
   __forceinline__ static void step(Accumulators& accumulators, const SlotView& slot, bool first,

@@ -105,6 +105,8 @@ struct Dequantising {
     Block b[RUNS * STRIPS];
 
     __forceinline__ void load(const Sources& sources, int k, ptx::Mbarrier& landed) {
+      // Ordinary loads have read the codes that TMA now refills. Here it delays no consumer.
+      ptx::fence_proxy_async();
       sources.for_each_block(unsigned(k) / BLOCK_K, [&](int i, const Block* block) {
         ptx::bulk_load(&b[i], block, sizeof(Block), landed);
       });
@@ -185,8 +187,7 @@ struct Dequantising {
   };
 
   __forceinline__ static void release_previous(auto& ring) {
-    ptx::fence_proxy_async();  // ordinary loads read the codes, and TMA refills them
-    __syncwarp();
+    __syncwarp();  // every lane has read its codes
     ring.release_previous();
   }
 };

@@ -49,21 +49,29 @@ struct OperandTile<Gathered<Operand>, ROWS, MULTICAST, IN_CLUSTER> : SwizzledTil
       }
     }
 
-    // From `start` bytes into each source. What lies beyond its end is zero.
+    // From `start` bytes into each source. What lies beyond its end is zero. With nothing to zero,
+    // the copies take a third of the instructions.
     __forceinline__ void copy_run(OperandTile& tile, int run, int start,
                                   bool zeroes_the_rest) const {
-      start += 16 * chunk;
-      const int bytes = larger(0, smaller(16, array.line_bytes - start));
-      const uint8_t* from = array.data + (bytes ? start : 0);
+      const uint32_t first =
+          ptx::shared_address(tile.line(run * LINES + line)) + 16 * (chunk ^ line % 8);
+      const auto to = [&](int pass) { return (first ^ pass % 2 * 64) + pass * LINES_A_PASS * 128; };
+      const auto from = [&](int pass, int byte) {
+        return array.data + byte + uint64_t(unsigned(sources[pass])) * array.pitch_bytes;
+      };
+      if (!zeroes_the_rest && start + 128 <= array.line_bytes) {
+#pragma unroll
+        for (int pass = 0; pass < PASSES; ++pass)
+          ptx::cp_async_if<16>(to(pass), from(pass, start + 16 * chunk), sources[pass] != NONE);
+        return;
+      }
+      const int bytes = larger(0, smaller(16, array.line_bytes - start - 16 * chunk));
 #pragma unroll
       for (int pass = 0; pass < PASSES; ++pass) {
-        const int own = line + pass * LINES_A_PASS;
-        uint8_t* to = tile.line(run * LINES + own) + 16 * (chunk ^ line % 8 ^ pass % 2 * 4);
         if (sources[pass] != NONE)
-          ptx::cp_async_bytes(to, from + uint64_t(unsigned(sources[pass])) * array.pitch_bytes,
-                              bytes);
-        else if (zeroes_the_rest && own < LINES)
-          ptx::cp_async_bytes(to, from, 0);
+          ptx::cp_async_bytes(to(pass), from(pass, bytes ? start + 16 * chunk : 0), bytes);
+        else if (zeroes_the_rest && line + pass * LINES_A_PASS < LINES)
+          ptx::cp_async_bytes(to(pass), array.data, 0);
       }
     }
 
@@ -99,7 +107,8 @@ struct OperandTile<Gathered<Operand>, ROWS, MULTICAST, IN_CLUSTER> : SwizzledTil
     }
     __forceinline__ void copy(OperandTile& tile, int) {
 #pragma unroll
-      for (int run = 0; run < RUNS; ++run) this->copy_run(tile, run, start + 128 * run, true);
+      for (int run = 0; run < RUNS; ++run)
+        this->copy_run(tile, run, start + 128 * run, place < begin);
       place += BLOCK_K;
       this->look_up(place, begin, smaller(end, place + BLOCK_K));
     }
