@@ -30,6 +30,13 @@ class Bounded(NamedTuple):
             return Bounded(self.value.to(dtype).double())
         return Bounded(self.value, self.error + half_a_step(self.value.abs() + self.error, dtype))
 
+    def times(self, factor, product, terms):
+        """`product` sums that many terms for each element, and `factor` is exact."""
+        if not torch.is_tensor(self.error):
+            return Bounded(product(self.value, factor))
+        error = self.error + SUMMING * terms * self.value.abs()
+        return Bounded(product(self.value, factor), product(error, factor.abs()))
+
     def check(self, got):
         assert got.shape == self.value.shape
         want, bound = self.rounded(got.dtype)
@@ -116,11 +123,45 @@ class Layer:
 
     def output(self):
         """Without an approximate activation, it is exact: it rounds wherever the kernels do."""
-        hidden, error = self.gated(self.project(*self.first)).rounded(self.dtype)
+        down, bias = self.second
+        hidden = self.gated(self.project(*self.first)).rounded(self.dtype)
+        value, error = hidden.times(down, self.project, down.shape[2])
+        outputs = Bounded(value if bias is None else value + self.chosen @ bias, error)
+        return self._over_slots(outputs, self.weights)
+
+    def gradients(self, grad, sums=None):
+        """By the arguments' names. The type must hold the first products, forward and back."""
+        (x, gate_up, _), (down, down_bias), grad = self.first, self.second, grad.double()
+        incoming, count = self.project(grad, down.mT), self.chosen.sum((0, 1)).max()
+        with torch.enable_grad():
+            sums = (self.project(*self.first) if sums is None else sums).detach().requires_grad_()
+            hidden, error = self.gated(sums)
+            (slopes,) = torch.autograd.grad(hidden, sums, self.weights * incoming)
+        hidden, slack = Bounded(hidden.detach(), error), 0
         if self.activation not in EXACT:
-            error = error + SUMMING * hidden.shape[-1] * hidden.abs()
-            error = self.project(error, self.second[0].abs())
-        outputs, error = Bounded(self.project(hidden, *self.second), error).rounded(self.dtype)
-        if self.activation not in EXACT:
-            error = (self.weights.abs() * (error + SUMMING * 8 * outputs.abs())).sum(1)
-        return Bounded((self.weights * outputs).sum(1), error)
+            slack = (self.weights * incoming).abs() * (1 + sums.detach().abs()).amax(-1, True)
+            slack = APPROXIMATION * slack.amax(-1, True)
+        grad_sums = Bounded(slopes, slack).rounded(self.dtype)
+        weighted = hidden.times(self.weights, torch.mul, 1).rounded(self.dtype)
+
+        def by_expert(left, right):
+            return torch.einsum("tsen,tk->enk", self.chosen[..., None] * left[:, :, None], right)
+
+        ones, of_slots = (
+            x.new_ones(len(x), 1),
+            grad_sums.times(gate_up.mT, self.project, sums.shape[2]),
+        )
+        value, error = hidden.times(incoming, torch.linalg.vecdot, down.shape[2])
+        of_bias = 0 if down_bias is None else (self.chosen @ down_bias * grad[:, None]).sum(-1)
+        return {
+            "x": self._over_slots(of_slots, ones[..., None]),
+            "gate_up": grad_sums.times(x, by_expert, count),
+            "down": weighted.times(grad, lambda *pair: by_expert(*pair).mT, count),
+            "weights": Bounded(value + of_bias, error),
+            "gate_up_bias": grad_sums.times(ones, lambda *pair: by_expert(*pair)[..., 0], count),
+            "down_bias": Bounded(by_expert(self.weights, grad)[:, 0]),
+        }
+
+    def _over_slots(self, rows, factors):
+        top_k = rows.value.shape[1]
+        return rows.rounded(self.dtype).times(factors, lambda x, y: (x * y).sum(1), top_k)

@@ -10,9 +10,9 @@ if find_spec("torch") is None:
         name="torch",
     )
 
-from harness.torch.functions import linear, matmul
+from harness.torch.functions import grouped_matmul, linear, matmul, moe
 from harness.torch.layers import accelerate
 from harness.torch.reach import coverage
 from harness.torch.recording import record
 
-__all__ = ["accelerate", "coverage", "linear", "matmul", "record"]
+__all__ = ["accelerate", "coverage", "grouped_matmul", "linear", "matmul", "moe", "record"]

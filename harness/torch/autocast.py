@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 _einsum = torch._C._VariableFunctions.einsum
-_UNCHANGED = {1: "a->a", 2: "ab->ab"}
+_UNCHANGED = {1: "a->a", 2: "ab->ab", 3: "abc->abc"}
 
 
 def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness.ops import linear, matmul
+from harness.ops import grouped_matmul, linear, matmul, moe, moe_backward
 from harness.ops.arrays.argument import Argument
 from harness.spec.operands import Operand
 
@@ -22,6 +22,8 @@ def builds(monkeypatch):
 @pytest.fixture
 def launches(monkeypatch, builds, no_product_is_too_short):
     """The tuning key of each call that passes the launcher's own checks. ATen then computes it."""
+    import kernels_on_cpu
+
     from harness.torch import eager, inductor
     from harness.torch.builds import WAITING
 
@@ -43,6 +45,16 @@ def launches(monkeypatch, builds, no_product_is_too_short):
         (inductor, "OPERATION", matmul.parse, False),
     ):
         monkeypatch.setattr(owner, name, SimpleNamespace(run=partial(run, parse, transposed)))
+
+    def run_several(operation, arrays, options, stream=None):
+        problem, out = kernels_on_cpu.run(operation, arrays, options)
+        keys.append(problem.key)
+        return out
+
+    for module in (grouped_matmul, moe, moe_backward):
+        monkeypatch.setattr(module.OPERATION, "run", partial(run_several, module.OPERATION))
+    batched = SimpleNamespace(run=partial(run_several, matmul.OPERATION))
+    monkeypatch.setattr("harness.torch.twins.batched.OPERATION", batched)
     monkeypatch.setattr(eager, "is_on_gpu", attrgetter("is_cpu"))
     monkeypatch.setattr(inductor, "_DEVICE", "cpu")
     WAITING.clear()

@@ -1,0 +1,1 @@
+"""The batched, grouped and expert functions as PyTorch ops, with their derivatives."""
