@@ -11,31 +11,30 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from harness.ops.arrays.argument import Argument
 from harness.ops.matmul import parse
 from harness.ops.request import Options
-from harness.spec.operands import BIAS, A, B
 from harness.storage.files import set_aside, write_atomically
 from harness.storage.shapes import ShapeList, shapes_csv
 from harness.storage.shapes.shape_list import Call, Tally
 from harness.torch.eager import DTYPES, StandIn, aten_gemm
 from harness.torch.layers import every_layer_accelerated
 from harness.torch.ops import LINEAR, MATMUL
+from harness.torch.problems import problem_of
+from harness.torch.twins.grouped import GROUPED
+from harness.torch.twins.twin import TWINS
 
 _ATEN = torch.ops.aten
 _NOT_HANDLED = {
     getattr(_ATEN, name): kind
     for kind, names in {
-        "batched": ("bmm", "baddbmm", "addbmm"),
-        "grouped": ("_grouped_mm", "_scaled_grouped_mm", "_scaled_grouped_mm_v2"),
-        "fp8": ("_scaled_mm", "_scaled_mm_v2"),
+        "summed over a batch": ("addbmm",),
+        "fp8": ("_scaled_mm", "_scaled_mm_v2", "_scaled_grouped_mm", "_scaled_grouped_mm_v2"),
         "integer": ("_int_mm", "_weight_int4pack_mm", "_weight_int8pack_mm"),
         "addmm with an activation": ("_addmm_activation",),
     }.items()
     for name in names
 }
 _COMPOSITES = (_ATEN.linear.default, _ATEN.matmul.default, _ATEN.einsum.default)
-_KEYED_ALIGNMENT = 16  # bytes; more than this would only split one tuning key into many rows
 
 
 @contextmanager
@@ -63,7 +62,7 @@ def _write(shape_list: ShapeList, path: str | os.PathLike[str]) -> None:
         warnings.warn(f"the earlier {path} is now {kept}", stacklevel=4)
     if shape_list.skipped:
         counts = ", ".join(f"{calls} {why}" for why, calls in shape_list.skipped.items())
-        warnings.warn(f"{path} leaves out calls that stay with PyTorch: {counts}", stacklevel=4)
+        warnings.warn(f"{path} leaves out calls that cannot be tuned: {counts}", stacklevel=4)
 
 
 class _Recorder(StandIn):
@@ -80,15 +79,13 @@ class _Recorder(StandIn):
         if op in _COMPOSITES:  # which arrive whole under `inference_mode`
             with self:
                 return op.decompose(*args, **kwargs)
+        if twin := TWINS.get(op):
+            result = twin.reference(*args)
+            self._note(_why_left_out(*args[:2]) or twin.listed(*args))
+            return result
         result = op(*args, **kwargs)
-        family = getattr(op, "overloadpacket", None)
-        if family is _ATEN.mm:
-            self._note(_call(args[0], args[1], None))
-        elif family is _ATEN.addmm:
-            is_bias = args[0].shape == result.shape[1:] and not {"alpha", "beta"} & set(kwargs)
-            self._note(_call(args[1], args[2], args[0]) if is_bias else "addmm with C or a factor")
-        elif family in _NOT_HANDLED:
-            self._note(_NOT_HANDLED[family])
+        if call := _call(getattr(op, "overloadpacket", None), args, kwargs, result):
+            self._note(call)
         return result
 
     def _note(self, call: Call) -> None:
@@ -96,21 +93,42 @@ class _Recorder(StandIn):
             self.tally.add(call)
 
 
-def _call(a: Tensor, b: Tensor, bias: Tensor | None) -> Call:
+def _call(family: Any, args: Any, kwargs: Any, result: Any) -> Call | None:
+    """None for an op that is no GEMM."""
+    if family in (_ATEN.mm, _ATEN.bmm):
+        return _product(args[0], args[1], result)
+    if family in (_ATEN.addmm, _ATEN.baddbmm):
+        addend, a, b = args[:3]
+        factors = {name: kwargs[name] for name in ("alpha", "beta") if name in kwargs}
+        is_a_row = family is _ATEN.baddbmm and addend.shape[-2:] == (1, b.shape[-1])
+        if not factors and (is_a_row or addend.shape == b.shape[-1:]):
+            return _product(a, b, result, bias=addend)
+        if family is _ATEN.addmm:
+            return "addmm with C or a factor"
+        return _product(a, b, result, c=addend.expand_as(result), **{"beta": 1} | factors)
+    if family is _ATEN._grouped_mm:
+        a, b, offsets = args[0], args[1], args[2] if args[2:] else None
+        if offsets is None:
+            return _product(a, b, result)
+        if a.ndim == 3:
+            return "grouped along N"
+        return _why_left_out(a, b) or GROUPED.listed(a, b, offsets, None, None, result.dtype)
+    return _NOT_HANDLED.get(family)
+
+
+def _product(
+    a: Tensor, b: Tensor, result: Tensor, c: Tensor | None = None, bias: Tensor | None = None,
+    **factors: Any,
+) -> Call:  # fmt: skip
+    options = Options(out_dtype=result.dtype, **factors)
+    if options.alpha == 0:
+        return "empty"
+    return _why_left_out(a, b) or problem_of(parse, (a, b, None, c, bias), options)
+
+
+def _why_left_out(a: Tensor, b: Tensor) -> str | None:
     if a.dtype not in DTYPES:
         return str(a.dtype).removeprefix("torch.")
     if a.layout != torch.strided or b.layout != torch.strided:
         return "sparse"
-    if not a.numel() or not b.numel():
-        return "empty"
-    arguments = {
-        operand: Argument.of(operand.name, (x.shape, x.stride(), x.dtype, 0), _misalignment(x))
-        for operand, x in ((A, a), (B, b), (BIAS, bias))
-        if x is not None
-    }
-    return parse(arguments, Options()).problem
-
-
-def _misalignment(x: Tensor) -> int:
-    offset = x.storage_offset() * x.element_size()  # every storage starts aligned
-    return (offset & -offset) % _KEYED_ALIGNMENT
+    return None if a.numel() and b.numel() else "empty"

@@ -73,7 +73,7 @@ def test_what_we_do_not_take_goes_to_pytorch():
     x, w = integers(2, 3, 8), integers(5, 8)
     assert not is_ours(linear(x.float(), w.float()))
     assert not is_ours(linear(x, w, integers(3, 5)))
-    assert torch.equal(matmul(x, x.mT), x @ x.mT)
+    assert not is_ours(matmul(x[0, 0], x.mT))
     with pytest.raises(RuntimeError, match="dtype"):
         linear(x, w.half())
 
@@ -149,17 +149,11 @@ def test_the_registered_ops_count_their_flops():
     assert counter.get_total_flops() == 3 * 2 * 6 * 8 * 5
 
 
-def test_record_counts_the_products_of_experts(tmp_path):
-    x, ends = integers(16, 16), torch.tensor([8, 16], dtype=torch.int32)
-    with pytest.warns(UserWarning, match="1 grouped"), record(tmp_path / "shapes.csv"):
-        nn.functional.grouped_mm(x, integers(2, 16, 16), offs=ends)
-
-
 def test_record_counts_what_it_leaves_out(tmp_path):
     x, path = integers(2, 4, 4), tmp_path / "shapes.csv"
-    warning = pytest.warns(UserWarning, match="1 batched, 1 float32")
+    warning = pytest.warns(UserWarning, match="1 summed over a batch, 1 float32")
     with warning, record(path), torch.inference_mode():
-        x @ x, x[0].float() @ x[1].float(), x[0] @ x[1]
+        x[0].addbmm(x, x), x[0].float() @ x[1].float(), x[0] @ x[1]
     assert list(keys_in(path).values()) == [1]
 
 
