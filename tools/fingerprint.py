@@ -8,10 +8,10 @@ import argparse
 import hashlib
 import json
 import sys
-from collections.abc import Sequence
-from dataclasses import astuple
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))  # the package need not be installed
@@ -20,9 +20,17 @@ from harness.compiler import nvrtc  # noqa: E402
 from harness.compiler.build import in_parallel  # noqa: E402
 from harness.compiler.cubin import Cubin  # noqa: E402
 from harness.lab.timing.sources import FINGERPRINT  # noqa: E402
+from harness.spec.aspects.aspect import Aspect  # noqa: E402
+from harness.spec.aspects.batch import Batch  # noqa: E402
+from harness.spec.aspects.block_scales import BlockScales, row_scales  # noqa: E402
+from harness.spec.aspects.depth_groups import DepthGroups  # noqa: E402
+from harness.spec.aspects.experts import ExpertGradients, Experts  # noqa: E402
+from harness.spec.aspects.packed_weights import MXFP4_PACKING, PackedWeights, Packing  # noqa: E402
+from harness.spec.aspects.row_groups import RowGroups  # noqa: E402
 from harness.spec.device import H100  # noqa: E402
-from harness.spec.dtypes import FP32, dtype_named  # noqa: E402
+from harness.spec.dtypes import FP32, INT32, dtype_named  # noqa: E402
 from harness.spec.errors import HarnessError, Unsupported  # noqa: E402
+from harness.spec.formats import Numerics  # noqa: E402
 from harness.spec.matrix import Matrix  # noqa: E402
 from harness.spec.operands import Operand, Workspace  # noqa: E402
 from harness.spec.problem import Problem  # noqa: E402
@@ -33,6 +41,39 @@ from harness.storage.files import write_atomically  # noqa: E402
 CASES = Path(__file__).with_name("fingerprint_cases.txt")
 # Few tiles, ragged tiles, several launches and a deep K. Aligned alike, to share a kernel.
 SHAPES = [(16, 4096, 4096), (1008, 2064, 528), (8192, 8192, 16384), (128, 128, 65536)]
+
+ASPECTS: dict[str, Aspect] = {
+    "batch": Batch((2, 3)),
+    "along_m": RowGroups(8),
+    "along_k": DepthGroups(8),
+    "experts": Experts(8, 2),
+    "blocks": BlockScales(),
+    "int4": PackedWeights(),
+    "int4_zeros": PackedWeights(Packing(group=32, has_zeros=True)),
+    "mxfp4": PackedWeights(MXFP4_PACKING),
+}
+
+
+def _gathered(problem: Problem) -> Problem:
+    along_k = {"gathered": Operand.A} if isinstance(problem.grouping, DepthGroups) else {}
+    sources: dict[str, Any] = {"sources": Matrix.dense(1, problem.m, INT32), **along_k}
+    return problem.replace(grouping=replace(problem.grouping, **sources))
+
+
+def _backward(problem: Problem) -> Problem:
+    gradients = ExpertGradients(**vars(problem.grouping), grad_out=problem.a)
+    return problem.replace(grouping=gradients, preactivation=problem.d)
+
+
+CHANGES: dict[str, Callable[[Problem], Problem]] = {
+    "gathered": _gathered,
+    "backward": _backward,
+    "tf32": lambda p: p.replace(numerics=Numerics(tf32=True)),
+    "interleaved": lambda p: p.replace(up=None, interleaved=True),
+    "saved": lambda p: p.replace(preactivation=Matrix.dense(p.m, 2 * p.n, p.dtype)),
+    "quantised": lambda p: p.replace(scale_d=row_scales(p.d)),
+    "transposed": lambda p: p.replace(quantisation=PackedWeights(is_transposed=True)),
+}
 
 
 class Case(NamedTuple):
@@ -55,6 +96,11 @@ def problem_of(op: str, shape: Sequence[int], words: Sequence[str]) -> Problem:
     """The top of fingerprint_cases.txt explains the words."""
     dtype, epilogue, *options = words
     problem = Problem.dense(op, shape, dtype, epilogue)
+    problem = problem.replace(up=None).with_aspects(*(ASPECTS[x] for x in options if x in ASPECTS))
+    if epilogue.startswith("gated"):
+        problem = problem.replace(up=problem.b)
+    for word, change in CHANGES.items():
+        problem = change(problem) if word in options else problem
     m, n = problem.m, problem.n
     lengths = {Operand.SCALE_A: m, Operand.SCALE_B: n}
     for name, _, forms in (option.partition("=") for option in options if "=" in option):
@@ -119,7 +165,8 @@ def _launched(step: Step, problem: Problem, cubin: Cubin) -> object:
 def _described(address: Address) -> str:
     memory, tiling = address.memory, address.tiling
     size = memory.bytes if isinstance(memory, Workspace) else ""
-    return f"{memory.name} {size} {tiling and (tiling.dtype.name, *astuple(tiling)[1:])}"
+    boxes = tiling and (tiling.dtype.name, *astuple(tiling)[1:])
+    return f"{memory.name} {size} {address.offset} {boxes}"
 
 
 def listed_cases(words: Sequence[str] = ()) -> list[str]:

@@ -58,7 +58,7 @@ def remember(memory: dict[Any, Any], key: object, value: object) -> None:
     memory[key] = value
 
 
-def _is_traced() -> bool:
+def is_traced() -> bool:
     compiler = sys.modules.get("torch.compiler")
     return compiler is not None and compiler.is_compiling()
 
@@ -87,14 +87,14 @@ class Operation:
 
     def __call__(self, arrays: tuple[Any, ...], options: tuple[Any, ...], stream: Any) -> Any:
         """`arrays` are in the order of `Operand`, with None for those left out."""
-        if _is_traced():
+        if is_traced():
             from harness.ops.arrays.pytorch_tracing import traced  # imports PyTorch
 
             return traced(self, arrays, Options(*options), stream)
         return self.run(arrays, options, stream)
 
     def route(self, arrays: Sequence[Any], options: Options, stream: Any) -> Route:
-        if _is_traced():
+        if is_traced():
             return sys.modules["torch.compiler"].disable(self._route)(arrays, options, stream)
         return self._route(arrays, options, stream)
 

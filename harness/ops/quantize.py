@@ -9,7 +9,7 @@ from harness.kernels.building import steps_of
 from harness.kernels.conversions import quantising
 from harness.ops.arrays.argument import Argument
 from harness.ops.arrays.call import Call
-from harness.ops.operation import Operation
+from harness.ops.operation import Operation, is_traced
 from harness.ops.request import Options, Request
 from harness.spec import A, D, Unsupported, ceil_div
 from harness.spec.aspects.block_scales import BLOCK
@@ -29,6 +29,14 @@ _FIRST_WITH_FP8 = 8, 9
 def quantize(x: Any, block: tuple[int, int] = (1, BLOCK), *, stream: Any = None) -> tuple[Any, Any]:
     """`x` as e4m3 values, and the fp32 scales that multiply them: one for each block of its last
     two dimensions, which is (1, 128) or (128, 128). A block's largest value becomes 448."""
+    if is_traced():
+        from harness.ops.arrays.pytorch_tracing import traced_quantize  # imports PyTorch
+
+        return traced_quantize(_run, x, block, scales_shape(x.shape, block), stream)
+    return _run(x, block, stream)
+
+
+def _run(x: Any, block: Any, stream: Any) -> tuple[Any, Any]:
     call = Call((x,), _NAMES, stream)
     shape = scales_shape(call.layouts[0][1][0], block)
     with call.device.current(), call.library.using_stream(call.device.ordinal, call.stream):

@@ -40,6 +40,13 @@ def test_what_is_not_plain_memory_is_refused_by_name():
         (lambda x, w: harness.matmul(x, w.T, alpha=2, activation="relu"), (3, 5), torch.bfloat16),
         (lambda x, w: harness.matmul(x, w.T, out_dtype="fp32"), (3, 5), torch.float32),
         (lambda x, w: harness.matmul(x, w.T, out=torch.empty(3, 5)), (3, 5), torch.float32),
+        (lambda x, w: harness.matmul(x, w.T.expand(2, 8, 5)), (2, 3, 5), torch.bfloat16),
+        (lambda x, w: harness.grouped_matmul(x, w.T, x[0].int()), (8, 3, 5), torch.bfloat16),
+        (
+            lambda x, w: harness.moe(x, w[None, :4], w[:2].T[None], x.int(), x),
+            (3, 8),
+            torch.bfloat16,
+        ),
         (lambda x, w: harness.gated_matmul(x, w, w), (3, 5), torch.bfloat16),
         (lambda x, w: harness.bias_add(x, w[0]), (3, 8), torch.bfloat16),
         (lambda x, w: harness.transpose(x), (8, 3), torch.bfloat16),
@@ -60,3 +67,17 @@ def test_compiling_puts_one_op_in_the_graph(call, shape, dtype, dynamic):
     (node,) = [node for node in graphs[0].nodes if "gemm_staircase" in str(node.target)]
     result = node.meta["example_value"]
     assert (tuple(map(int, result.shape)), result.dtype) == (shape, dtype)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_quantize_compiles_to_one_op(dynamic, monkeypatch):
+    def into(x, scales):
+        scales.fill_(2)
+        return (x / 2).to(torch.float8_e4m3fn)
+
+    monkeypatch.setattr("harness.ops.quantize.into", into)
+    torch.compiler.reset()
+    compiled = torch.compile(harness.quantize, fullgraph=True, backend="aot_eager", dynamic=dynamic)
+    for block, shape in (((1, 128), (130, 2)), ((128, 128), (2, 2))):
+        values, scales = compiled(torch.ones(130, 200), block)
+        assert (values.float().unique().item(), scales.shape) == (0.5, shape)

@@ -78,3 +78,23 @@ def _call(
 @_call.register_fake
 def _(function: str, arrays: list[Any], shape: list[int], dtype: torch.dtype, *_: Any) -> Tensor:
     return arrays[0].new_empty(shape, dtype=dtype)
+
+
+def traced_quantize(
+    run: Callable[..., Any], x: Any, block: Any, scales_shape: Sequence[int], stream: Any
+) -> Any:
+    if stream is not None or not isinstance(x, Tensor):
+        return torch.compiler.disable(run)(x, block, stream)
+    return _quantize(x.detach(), list(scales_shape))
+
+
+@torch.library.custom_op("gemm_staircase_arrays::quantize", mutates_args=())
+def _quantize(x: Tensor, scales_shape: list[int]) -> tuple[Tensor, Tensor]:
+    scales = x.new_empty(scales_shape, dtype=torch.float32)
+    return import_module("harness.ops.quantize").into(x, scales), scales
+
+
+@_quantize.register_fake
+def _(x: Tensor, scales_shape: list[int]) -> tuple[Tensor, Tensor]:
+    values = x.new_empty(x.shape, dtype=torch.float8_e4m3fn)
+    return values, x.new_empty(scales_shape, dtype=torch.float32)

@@ -37,4 +37,4 @@ class Scale(EpilogueOperation):
 
     def reference(self, x: Values, given: Given) -> Values:
         of_rows = given[SCALE_A].reshape(-1, 1) if self.scale_a else 1
-        return x * (self.alpha * of_rows * given.get(SCALE_B, 1))
+        return x * (self.alpha * of_rows * (given[SCALE_B] if self.scale_b else 1))
