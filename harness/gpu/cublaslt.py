@@ -35,7 +35,7 @@ ROUNDS_IN_PLACE = "where `c` is `out`, cuBLASLt may round the product before it 
 WORKSPACE_BYTES = 32 << 20  # the default of 0 would cripple the baseline
 
 DATA_TYPES = {"fp32": 0, "fp16": 2, "bf16": 14, "e4m3": 28, "e5m2": 29}
-_COMPUTE_32F, _COMPUTE_32F_PEDANTIC = 68, 69
+_COMPUTE_32F, _COMPUTE_32F_PEDANTIC, _COMPUTE_32F_FAST_TF32 = 68, 69, 77
 _INVALID_VALUE = 7
 _SCALE_FOR_EACH_ROW = 3
 _POINTERS = {BIAS: "BIAS_POINTER", SCALE_A: "B_SCALE_POINTER", SCALE_B: "A_SCALE_POINTER"}
@@ -86,7 +86,8 @@ class Matmul:
     def __init__(self, problem: Problem, device: Device, tensor_cores: bool = True) -> None:
         require_expressible(problem)
         self.problem, self.handle = problem, handle(device)
-        self.compute_type = _COMPUTE_32F if tensor_cores else _COMPUTE_32F_PEDANTIC
+        allowed = _COMPUTE_32F_FAST_TF32 if problem.numerics.tf32 else _COMPUTE_32F
+        self.compute_type = allowed if tensor_cores else _COMPUTE_32F_PEDANTIC
         self.description = lt.matmul_desc_create(self.compute_type, DATA_TYPES["fp32"])
         self._free_later(lt.matmul_desc_destroy, self.description)
         self._set("TRANSA", ctypes.c_int32(problem.b.is_row_major))

@@ -76,7 +76,7 @@ def _stacked_candidates(problem: Problem, kernels: LabKernels) -> list[Runnable]
         return []
     m, n, k, device = problem.m, problem.n, problem.k, kernels.device
     weights, sums = Matrix.dense(2 * n, k, problem.dtype), Matrix.dense(m, 2 * n, problem.d.dtype)
-    stacked = Problem(m, 2 * n, k, problem.a, weights, sums)
+    stacked = Problem(m, 2 * n, k, problem.a, weights, sums, numerics=problem.numerics)
     knobs = {"NARROW_SUMS": int(sums.dtype.size == 2), "STACKED": 1}
     finish = Launcher(steps_of("epilogue", problem, device.spec, knobs), device)
     try:

@@ -44,7 +44,8 @@ class Case:
     def _laid_out(self, operand: Operand, matrix: Matrix) -> Matrix:
         rows, cols, dtype = matrix.rows, matrix.cols, matrix.dtype
         strides = (1, rows) if operand in self.column_major else (cols + self.odd_pitch, 1)
-        matrix = Matrix.strided(rows, cols, dtype, *strides)
+        one = Matrix.strided(rows, cols, dtype, *strides)
+        matrix = one._stacked_like(matrix.batch, rows * (cols + self.odd_pitch))
         if not (self.dense or self.odd_pitch):
             matrix = matrix.aligned_copy()
         return replace(matrix, offset=dtype.size if operand == self.shifted else 0)

@@ -87,8 +87,14 @@ def _failure(
 def _error_map(
     title: str, output: Array, right: Reference, tile: tuple[int, int] | None
 ) -> ErrorMap:
-    bits = output.view(f"u{output.itemsize}")
+    """Of the first matrix of a batch that is wrong."""
     with np.errstate(invalid="ignore"):
-        got, wrong = output.astype(np.float64), right.wrong(output)
-        error = np.where(np.isfinite(got), abs(got - right.want), np.inf)
-    return ErrorMap(title, np.where(wrong, error, 0), bits == np.iinfo(bits.dtype).max, tile)
+        wrong = right.wrong(output)
+        index = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)[:-2]))
+        got = output[index].astype(np.float64)
+        error = np.where(np.isfinite(got), abs(got - right.want[index]), np.inf)
+    bits, title = (
+        output[index].view(f"u{output.itemsize}"),
+        f"{title}, D{list(index)}" if index else title,
+    )
+    return ErrorMap(title, np.where(wrong[index], error, 0), bits == np.iinfo(bits.dtype).max, tile)
