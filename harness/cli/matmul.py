@@ -18,13 +18,14 @@ from harness.report.formats.table import Table
 from harness.report.formats.terminal import print_table
 from harness.report.formats.values import duration
 from harness.spec import Problem
-from harness.spec.aspects.aspect import SINGLE
+from harness.spec.aspects.aspect import SINGLE, UNQUANTISED
 from harness.spec.errors import InputError
+from harness.spec.formats import Numerics
 from harness.storage.regime import Regime
-from harness.storage.shapes import ShapeList, groupings, layout_note
+from harness.storage.shapes import ShapeList, groupings, layout_note, quantisations
 from harness.storage.tuning_table import Tuned, TuningTable, default_path
 
-_GROUPING_FLAGS = ("grouping", "batch", "experts", "top_k")
+_COLUMN_FLAGS = ("grouping", "batch", "experts", "top_k", "quantisation", "group_size")
 
 
 def bench(arguments: Namespace) -> int:
@@ -72,9 +73,9 @@ def algos(arguments: Namespace) -> int:
 
 def explain(arguments: Namespace) -> int:
     if arguments.shapes is None:
-        print(explanation(_with_grouping(matmul_problem(arguments, will_run=False), arguments)))
+        print(explanation(_explained(arguments)))
         return 0
-    flags = ("size", "shape", "dtype", "epilogue", "fast_accum", *_GROUPING_FLAGS)
+    flags = ("size", "shape", "dtype", "epilogue", "fast_accum", "tf32", *_COLUMN_FLAGS)
     if any(getattr(arguments, flag) for flag in flags):
         raise InputError(f"{arguments.shapes} describes its own problems: leave out the flags")
     problems = dict.fromkeys(shape.problem for shape in _listed(arguments.shapes).shapes)
@@ -82,14 +83,20 @@ def explain(arguments: Namespace) -> int:
     return 0
 
 
-def _with_grouping(problem: Problem, arguments: Namespace) -> Problem:
+def _explained(arguments: Namespace) -> Problem:
     """The flags mean what a shape list's columns do."""
-    cells = {name: str(value) for name in _GROUPING_FLAGS if (value := getattr(arguments, name))}
+    if arguments.tf32 and arguments.dtype not in (None, "fp32"):
+        raise InputError("--tf32 is for fp32: leave out --dtype")
+    arguments.dtype = "fp32" if arguments.tf32 else arguments.dtype
+    problem = matmul_problem(arguments, will_run=False)
+    problem = problem.replace(numerics=Numerics(problem.fast_accum, arguments.tf32))
+    flags = (*_COLUMN_FLAGS, "fast_accum")
+    cells = {name: str(value) for name in flags if (value := getattr(arguments, name))}
     if "batch" in cells:
         cells.setdefault("grouping", "batched")
     if cells.get("grouping") == "moe":  # which is always gated
         problem = problem.replace(up=None, **{} if arguments.epilogue else {"activation": "silu"})
-    return groupings.grouped(problem, cells, is_clamped=False)
+    return quantisations.quantised(groupings.grouped(problem, cells, is_clamped=False), cells)
 
 
 def _listed(path: Path) -> ShapeList:
@@ -107,7 +114,7 @@ def _shapes(arguments: Namespace) -> ShapeList:
 
 
 def _cells(problem: Problem, tuned: Tuned | None) -> list[str]:
-    plain = problem.replace(grouping=SINGLE)  # the note names the grouping
+    plain = problem.replace(grouping=SINGLE, quantisation=UNQUANTISED)  # the note names them
     name = ", ".join(filter(None, [str(plain), layout_note(problem)]))
     if tuned is None:
         return [name, "failed", "", "", ""]

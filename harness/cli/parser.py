@@ -11,7 +11,7 @@ from typing import Any
 from harness.spec.dtypes import DTYPES
 from harness.spec.problem import EPILOGUES, GATED_EPILOGUES, MAX_EXTENT, OPS
 from harness.storage.regime import Regime
-from harness.storage.shapes import groupings
+from harness.storage.shapes import groupings, quantisations
 
 _Argument = Callable[[Any], object]  # adds itself to a command, or to a group of its arguments
 
@@ -191,6 +191,9 @@ _COMMANDS: dict[tuple[str, str], list[_Argument]] = {
         _argument("--batch", metavar="N", help="the products of a batch, such as 8 or 2x4"),
         _argument("--experts", type=_size, metavar="N", help="or groups"),
         _argument("--top-k", type=_size, metavar="N", help="the experts of each token"),
+        _argument("--quantisation", choices=quantisations.NAMES, help="as in a shape list"),
+        _argument("--group-size", type=_size, metavar="N", help="of int4; default: 128"),
+        _switch("--tf32", help="fp32 inputs, rounded for the tensor cores"),
     ],
     ("stored.shapes", "a shape list or log as CSV (no GPU)"): [
         _path("file", metavar="FILE", help="table, cuBLASLt or TunableOp log")

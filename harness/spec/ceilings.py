@@ -6,6 +6,7 @@ from harness.spec.problem import Problem
 # In bursts, on random data: wgmma with no loads or stores, and reading cold memory. Both are under
 # the data sheet's figures, because real data costs power.
 TFLOPS = {"bf16": 905, "fp16": 870, "e4m3": 1766, "e5m2": 1766}
+TFLOPS["tf32"] = TFLOPS["bf16"] // 2  # not measured: a wgmma takes half the K
 DRAM_BYTES_A_MICROSECOND = 3.05e6
 LAUNCH_MICROSECONDS = 1
 
@@ -28,8 +29,15 @@ def is_bound_by_dram(problem: Problem) -> bool:
     return _moving(problem) > _multiplying(problem)
 
 
+def multiplies_in(problem: Problem) -> str:
+    """The type that the tensor cores take. A 4-bit weight becomes A's, and A an fp8 weight's."""
+    if problem.numerics.tf32:
+        return "tf32"
+    return (problem.b if problem.b.dtype.is_fp8 else problem.a).dtype.name
+
+
 def _multiplying(problem: Problem) -> float:
-    return problem.flops / TFLOPS[problem.dtype.name] / 1e6 if problem.flops else 0
+    return problem.flops / TFLOPS[multiplies_in(problem)] / 1e6 if problem.flops else 0
 
 
 def _moving(problem: Problem) -> float:

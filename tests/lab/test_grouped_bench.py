@@ -150,6 +150,10 @@ def test_only_experts_with_a_token_count_towards_the_floor():
         ("--grouping along_k --experts 8", 0, "grouped_matmul on 64x128x256 fp16 in 8 groups"),
         ("--grouping moe --experts 8 --top-k 2", 0, "moe on 64x128x256 fp16 silu through 2 of 8"),
         ("--grouping moe --experts 8", 2, "top_k is missing"),
+        ("--quantisation int4 --group-size 64", 0, "fp16 with int4 weights in groups of 64"),
+        ("--quantisation fp8_block --dtype e4m3", 0, "e4m3 with block scales"),
+        ("--quantisation int4 --dtype e4m3", 2, "use fp16 or bf16"),
+        ("--tf32", 0, "matmul on 64x128x256 tf32"),
         ("--experts 8", 2, "but grouping is empty"),
         (str(SUITE), 2, "leave out the flags"),
     ],
@@ -161,4 +165,4 @@ def test_explain_takes_a_grouping(flags, status, printed, capsys):
 
 def test_explain_takes_a_list(capsys):
     assert main(["explain", str(SUITE)]) == 0
-    assert capsys.readouterr().out.count("floor") == 22
+    assert capsys.readouterr().out.count("floor") == 47

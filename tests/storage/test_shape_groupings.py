@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from harness.spec import BlockScales, Problem, RowGroups
+from harness.spec import Problem, RowGroups
 from harness.spec.aspects.batch import Batch
 from harness.spec.aspects.depth_groups import DepthGroups
 from harness.spec.aspects.experts import ExpertGradients, Experts
+from harness.spec.aspects.int4_weights import Int4Weights
 from harness.spec.dtypes import BF16, INT64
 from harness.spec.errors import InputError
 from harness.spec.matrix import Axis, Matrix
@@ -74,7 +75,7 @@ def test_a_typed_row(read, cells, problem):
         ("grouping=along_m,experts=8,a_batch_strides=0", "nothing for a_batch_strides"),
         ("grouping=along_m,experts=8,top_k=9", "top_k is '9'"),
         ("grouping=along_m,experts=8,interleaved=true", "but grouping is along_m"),
-        ("grouping=along_m,experts=8,quantisation=int4", "may change the problem"),
+        ("grouping=along_m,experts=8,quant=int4", "may change the problem"),
         ("grouping=moe,experts=8", "top_k is missing"),
         ("grouping=moe,batch=4,experts=8,top_k=2", "batch and experts differ"),
         ("grouping=moe,experts=8,top_k=2,limit=7", "limit belongs to the epilogue gpt_oss"),
@@ -104,7 +105,7 @@ def test_only_a_grouped_row_needs_format_2():
 
 
 def test_what_no_row_can_describe_is_counted_and_never_written_as_something_else():
-    for problem in (product(ExpertGradients(4, 2)), product(BlockScales(), dtype="e4m3")):
+    for problem in (product(ExpertGradients(4, 2)), product(Int4Weights())):
         (tally := Tally()).add(problem, 3)
         assert tally.shape_list() == ShapeList([], {f"a product {problem.aspects[0]}": 3})
         with pytest.raises(InputError, match="cannot describe"):
@@ -151,7 +152,8 @@ def test_the_csv_and_the_layout_note_read_back(read):
 def test_the_lists_of_models_read_whole():
     suite, others = (read_shapes(BENCHMARKS / f"{x}.csv") for x in ("model_suite", "other_models"))
     assert not suite.skipped and not others.skipped
-    assert list(Counter(shape.group for shape in suite.shapes).values()) == [6, 5, 5, 2, 4]
+    sizes = Counter(shape.group for shape in suite.shapes).values()
+    assert list(sizes) == [6, 5, 5, 2, 4, 4, 4, 5, 2, 2, 3, 2, 3]
 
 
 @pytest.mark.parametrize("aspect", [Batch((2, 3)), RowGroups(8), Experts(8, 2), DepthGroups(8)])

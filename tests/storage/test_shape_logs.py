@@ -121,7 +121,7 @@ def test_a_row_major_call_is_not_swapped(read):
 @pytest.mark.parametrize(
     ("old", "new", "reason"),
     [
-        ("COMPUTE_32F", "COMPUTE_32F_FAST_TF32", "TF32 compute"),
+        ("COMPUTE_32F", "COMPUTE_32F_FAST_16F", "compute type COMPUTE_32F_FAST_16F"),
         ("EPILOGUE_BIAS", "EPILOGUE_GELU_AUX_BIAS", "epilogue GELU_AUX_BIAS"),
         ("cols=512", "cols=0", "empty"),
         ("biasPointer", "biasDataType=10 biasPointer", "bias type 10"),
@@ -180,11 +180,17 @@ def test_tuned_older_and_scaled_tunableop_rows(read):
         "tn_64_32_128_ld_128_256_64_rw_1_bias_Half\n"
         "GemmTunableOp_tf32_NN,nn_8_8_8\n"
     )
-    plain, scaled = (shape.problem for shape in found.shapes)
+    plain, scaled, tf32 = (shape.problem for shape in found.shapes)
     assert plain == Problem.gemm(16, 6144, 4096, "bf16")
     assert str(scaled) == "32x64x128 e5m2 bias"
     assert layout_note(scaled) == "A pitch 256, B e4m3, D fp16, per-row scales"
-    assert found.skipped == {"TF32 compute": 1}
+    assert str(tf32) == "8x8x8 tf32"
+
+
+def test_tf32_is_read_only_of_fp32_inputs(read):
+    line = BIAS.replace("COMPUTE_32F", "COMPUTE_32F_FAST_TF32")
+    shapes = read(line + line.replace("R_16F", "R_32F")).shapes
+    assert [shape.problem.numerics.tf32 for shape in shapes] == [False, True]
 
 
 @pytest.mark.parametrize("row", ["GemmTunableOp_Half_TN,tn_8_8", "GemmTunableOp_Ha", "8,8,8"])

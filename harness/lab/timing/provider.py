@@ -50,8 +50,9 @@ class Case(Generic[P]):
 
     def row(self, provider: Provider, status: str, detail: str | None = None) -> Row:
         problem, against = self.problem, getattr(provider, "against", None)
+        dtype = "tf32" if problem.numerics.tf32 else problem.dtype.name
         return Row(
-            provider.name, problem.m, problem.n, problem.k, problem.dtype.name, problem.epilogue,
+            provider.name, problem.m, problem.n, problem.k, dtype, problem.epilogue,
             status, op=problem.op, detail=detail, knobs=dict(provider.knobs),
             experiment=self.experiment, against=against,
             layout=" ".join(map(str, problem.aspects)) or None,

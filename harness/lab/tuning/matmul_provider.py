@@ -15,7 +15,7 @@ from harness.report.formats.values import duration
 from harness.spec import DeviceSpec, Problem
 from harness.spec.aspects.experts import Experts
 from harness.spec.aspects.ragged import Ragged
-from harness.spec.ceilings import TFLOPS, least_microseconds
+from harness.spec.ceilings import TFLOPS, least_microseconds, multiplies_in
 from harness.spec.device import H100
 from harness.spec.errors import MachineError
 from harness.spec.program import Step
@@ -23,7 +23,7 @@ from harness.spec.program import Step
 
 def floor_microseconds(problem: Problem, device: DeviceSpec) -> float | None:
     """None for a card or a type whose ceilings we do not know."""
-    is_known = device.name == H100.name and problem.dtype.name in TFLOPS
+    is_known = device.name == H100.name and multiplies_in(problem) in TFLOPS
     return least_microseconds(problem, bytes_touched(problem)) if is_known else None
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import chain, filterfalse
 
+from harness.spec.dtypes import FP32
 from harness.spec.errors import InputError, Unsupported
 from harness.storage.shapes import values
 from harness.storage.shapes.cells import call_from
@@ -21,6 +22,7 @@ _ENDING = re.compile(r"[^\]]*+\] workSpace=\S++ \S++(?: beta=(\S++))? [^\[]*+")
 # Of a pointer only the last digit matters: its alignment below 16 bytes.
 _HIGH_DIGITS = re.compile(r"=0[xX][0-9a-fA-F]*(?=[0-9a-fA-F])")
 _EPILOGUES = ("DEFAULT", "BIAS", "RELU", "GELU", "RELU_BIAS", "GELU_BIAS")
+_TF32 = "COMPUTE_32F_FAST_TF32"
 _SCALES = {"SCALAR_32F": "tensor", "OUTER_VEC_32F": "row"}
 _BIAS_TYPES = {"0": "fp32", "2": "fp16", "14": "bf16"}  # the log prints this cudaDataType's number
 # The fields that we read, and those that cannot change a call that we take. Any other might.
@@ -74,7 +76,10 @@ def _call(parts: Sequence[str], beta: str) -> Call:
     try:
         # Of a beta the log tells only whether it is 0, which is all that changes the work.
         cells = _options(compute) | {"beta": "1" if beta == "?" else beta}
-        call = call_from(cells | _operands(parts[:-1:2], layouts, compute))
+        cells |= _operands(parts[:-1:2], layouts, compute)
+        if compute["computeType"] == _TF32 and values.dtype("dtype", cells["dtype"]) == FP32:
+            cells["dtype"] = values.TF32
+        call = call_from(cells)
     except Unsupported as reason:
         return str(reason)
     except KeyError as error:
@@ -110,8 +115,8 @@ def _operands(pointers: Sequence[str], layouts: list[_Fields], compute: _Fields)
 
 
 def _options(compute: _Fields) -> _Fields:
-    if (kind := compute["computeType"]) not in ("COMPUTE_32F", "COMPUTE_32F_PEDANTIC"):
-        raise Unsupported("TF32 compute" if "TF32" in kind else f"compute type {_name(kind)}")
+    if (kind := compute["computeType"]) not in ("COMPUTE_32F", "COMPUTE_32F_PEDANTIC", _TF32):
+        raise Unsupported(f"compute type {_name(kind)}")
     epilogue = compute.get("epilogue", "DEFAULT").removeprefix("EPILOGUE_")
     if epilogue not in _EPILOGUES:
         raise Unsupported(f"epilogue {_name(epilogue)}")

@@ -18,6 +18,7 @@ _TYPE = (
 _LAYOUT_OR_OP = r"[nt]{2}|(row|col(umn)?).?major|bmm|baddbmm|(batched|grouped).?(ge)?mm"
 _BLAS = "use a_order, b_order, a_pitch and b_pitch (BLAS's column-major terms swap m and n)"
 _COUNTS = "name it calls, or add a grouping column and name it batch, experts or top_k"
+_FORMATS = "use dtype, scale_a and scale_b, or a column named quantisation and those beside it"
 _SUMS = "our sums are in fp32"
 _RULES = (  # the words of a title, the cells that are in doubt under it, and the remedy
     (r"^[beglh]$|bsz?|batch(es|size)?|groups|experts?|top ?k", _MANY, _COUNTS),
@@ -26,13 +27,13 @@ _RULES = (  # the words of a title, the cells that are in doubt under it, and th
     (r"order|storage|^[abcd]$", r"(row|col).*|[ntcf]|[mnk]{2}", _BLAS),
     (r"acc(um\w*)?|compute", rf"(?!(torch.)?f(p|loat)?32$){_TYPE}", _SUMS),
     (r"^(?!acc|compute).*(dtype|data ?type|precision)", _SET, "use dtype, b_dtype or out_dtype"),
-    (r"quant\w*|bits|scales?|group ?size|spars\w+", _SET, "use dtype, scale_a and scale_b"),
+    (r"quant\w*|bits|scales?|group ?size|spars\w+|zero ?points?|g ?idx|desc ?act", _SET, _FORMATS),
     (r"bias|act|activation|epilogue|[rg]elu|silu|gated", _SET, "use epilogue"),
     (r"alpha|beta|accumulate", _SET, "use alpha and beta"),
     (  # whatever the title, if it is not that of a name
         r"^(?!acc|compute|.*(name|label|kernel))",
-        f"{_TYPE}|{_LAYOUT_OR_OP}",
-        "use dtype, b_dtype, out_dtype, a_order, b_order or grouping",
+        f"{_TYPE}|block.?scaled|{_LAYOUT_OR_OP}",
+        "use dtype, b_dtype, out_dtype, a_order, b_order, grouping or quantisation",
     ),
 )
 _OTHER_UNIT = r"\((x ?)?(1,?0\d\d|thousands)\)|(pitch|strides) ?\(byte|offset ?\(elem"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from harness.spec.aspects.aspect import SINGLE, UNQUANTISED, Grouping
+from harness.spec.aspects.aspect import SINGLE, Grouping
 from harness.spec.aspects.batch import Batch
 from harness.spec.aspects.depth_groups import DepthGroups
 from harness.spec.aspects.experts import Experts
@@ -115,13 +115,12 @@ def _expert_layer(
 
 
 def why_not_listed(problem: Problem) -> str | None:
-    """Why no row can describe it, such as "a product with block scales"."""
     if not problem.aspects:
         return None
-    if problem.quantisation != UNQUANTISED or type(problem.grouping) not in _NAME_OF:
-        return f"a product {problem.aspects[-1]}"
+    if problem.grouping != SINGLE and type(problem.grouping) not in _NAME_OF:
+        return f"a product {problem.grouping}"
     is_inside_a_layer = problem.interleaved or any(o in problem.operands for o in _UNLISTED)
-    return f"a gated or gathered product {problem.grouping}" if is_inside_a_layer else None
+    return f"a gated or gathered product {problem.aspects[0]}" if is_inside_a_layer else None
 
 
 def cells_of(problem: Problem) -> dict[str, str]:

@@ -3,19 +3,22 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 from harness.spec.errors import InputError
-from harness.storage.shapes import groupings, layouts, values
+from harness.storage.shapes import groupings, layouts, quantisations, values
 from harness.storage.shapes.cells import OPTIONAL_COLUMNS
 from harness.storage.shapes.lines import Note
 
 # A column and not a line above the header, so that the file is still CSV to any other reader.
 FORMAT_COLUMN, FORMAT = "list_format", 2
-# A table with no `grouping` has format 1, in which these titles mean nothing.
-_BESIDE_GROUPING = {"experts", *groupings.SETTINGS, *layouts.GROUPED_COLUMNS}
+# In format 1, these titles mean nothing. So they are read only beside the column that they serve.
+_BESIDE = {
+    "grouping": {"experts", *groupings.SETTINGS, *layouts.GROUPED_COLUMNS},
+    quantisations.COLUMN: set(quantisations.SETTINGS),
+}
 
 _SYNONYMS = {
     "shape": "shapes mxnxk mnk",
@@ -25,6 +28,8 @@ _SYNONYMS = {
     "group": "groups",
     "batch": "batchcount",
     "experts": "numexperts nexperts",
+    quantisations.COLUMN: "quantization",
+    "zeros": "haszeros zeropoint zeropoints",
     "bias": "hasbias",
     "b_dtype": "wdtype weightdtype",
     "out_dtype": "outputdtype ddtype outtype outputtype",
@@ -55,9 +60,9 @@ class Header:
             note(f"not reading the columns {', '.join(map(values.quoted, self.unknown[:20]))}")
 
 
-def format_of(columns: Collection[str]) -> int:
+def format_of(cells: Mapping[str, str]) -> int:
     """The lowest that can hold a row with these cells, so that most lists suit older readers."""
-    return 2 if "grouping" in columns else 1
+    return 2 if cells.keys() & _BESIDE or cells["dtype"] == values.TF32 else 1
 
 
 def header_in(line: str) -> Header | None:
@@ -66,8 +71,8 @@ def header_in(line: str) -> Header | None:
     for separator in ",;\t| ":
         titles = split(text, separator) or []
         columns = [_column(title) for title in titles]
-        if "grouping" not in columns:
-            columns = [None if column in _BESIDE_GROUPING else column for column in columns]
+        for absent in _BESIDE.keys() - columns:
+            columns = [None if column in _BESIDE[absent] else column for column in columns]
         if {"m", "n", "k"} <= set(columns):
             columns = [None if column == "shape" else column for column in columns]
         elif "shape" not in columns:

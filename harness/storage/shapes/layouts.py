@@ -15,7 +15,7 @@ Cells = Mapping[str, str]
 _OF_ANY_PRODUCT = {
     A: "a", B: "b", D: "out", C: "c", UP: "up", BIAS: "bias", SCALE_A: "scale_a", SCALE_B: "scale_b"
 }  # fmt: skip
-_OF_A_GROUPING = ("offsets", "down", "down_bias", "expert_ids", "expert_weights")
+_OF_A_GROUPING = ("offsets", "down", "down_bias", "expert_ids", "expert_weights", "scale_down")
 NAMES = _OF_ANY_PRODUCT | {Operand[name.upper()]: name for name in _OF_A_GROUPING}
 # Row-major, and then column-major. The last letter is contiguous.
 ORDERS = {
@@ -61,6 +61,8 @@ def matrix_from(cells: Cells, name: str, usual: Matrix, dtype: DType, sizes: lis
         if order or f"{name}_pitch" in cells:
             raise InputError(f"{name}_strides replaces the order and the pitch: leave those empty")
         row, col = _strides(f"{name}_strides", text, 2, "two strides, such as '8192 2'")
+    elif name not in ORDERS:
+        row, col = usual.row_stride, usual.col_stride
     else:
         if order:
             flipped = values.choice(f"{name}_order", order, ORDERS[name]) == ORDERS[name][1]
@@ -85,12 +87,17 @@ def cells_of(name: str, matrix: Matrix, usual: Matrix, dtype: DType) -> dict[str
     if name in ORDERS and (matrix.is_row_major or flipped):
         parts["order"] = flipped != usual.is_column_major and ORDERS[name][flipped]
         parts["pitch"] = has_gaps and matrix.pitch
-    elif has_gaps or not matrix.is_row_major:
+    elif _normal_strides(matrix) != _normal_strides(usual):
         parts["strides"] = f"{matrix.row_stride} {matrix.col_stride}"
     parts["offset"] = matrix.offset
     if (matrix.batch or usual.batch) and matrix != _stacked_as(matrix, usual):
         parts["batch_strides"] = " ".join(str(axis.stride) for axis in matrix.batch) or _SHARED
     return {f"{name}_{part}": str(value) for part, value in parts.items() if value}
+
+
+def _normal_strides(matrix: Matrix) -> tuple[int, int]:
+    normal = Matrix.strided(matrix.rows, matrix.cols, INT32, matrix.row_stride, matrix.col_stride)
+    return normal.row_stride, normal.col_stride
 
 
 def _stacked_as(one: Matrix, usual: Matrix) -> Matrix:

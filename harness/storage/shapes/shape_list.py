@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from harness.spec import Problem
 from harness.spec.errors import InputError
-from harness.storage.shapes.groupings import why_not_listed
+from harness.storage.shapes import groupings, quantisations
 
 _MAX_DISTINCT = 100_000  # bounds the memory that any file can take
 
@@ -24,6 +24,11 @@ class ShapeList:
 
 
 Call = Problem | str  # what was computed, or why we do not handle it
+
+
+def why_not_listed(problem: Problem) -> str | None:
+    """Why no row can describe it, such as "a product back through 2 of 8 experts"."""
+    return groupings.why_not_listed(problem) or quantisations.why_not_listed(problem)
 
 
 class Tally:

@@ -4,9 +4,10 @@ import re
 
 from harness.spec import Problem
 from harness.spec.dtypes import DTYPES
-from harness.storage.shapes import groupings
+from harness.storage.shapes import groupings, quantisations
 from harness.storage.shapes.cells import OPTIONAL_COLUMNS, cells_of
 from harness.storage.shapes.layouts import INTEGERS, NAMES, PARTS
+from harness.storage.shapes.shape_list import why_not_listed
 
 _LABELS = {"a": "A", "b": "B", "out": "D", "c": "C"}
 _SCALES = {"none": "no", "tensor": "per-tensor", "row": "per-row"}
@@ -19,10 +20,10 @@ def layout_note(problem: Problem) -> str | None:
     """Such as "B [K,N], pitch 50304, fast_accum". A pitch belongs to the operand last named."""
     if problem.op != "gemm":
         return None
-    if groupings.why_not_listed(problem):
+    if why_not_listed(problem):
         return " ".join(map(str, problem.aspects))
     cells = cells_of(problem)
-    notes = groupings.summary_of(cells)
+    notes = groupings.summary_of(cells) + quantisations.summary_of(cells)
     for label, name in _OPERANDS.items():
         words = [cells[f"{name}_dtype"]] if f"{name}_dtype" in cells else []
         if order := cells.get(f"{name}_order"):
@@ -31,7 +32,7 @@ def layout_note(problem: Problem) -> str | None:
         if words:
             notes.append(f"{label} {', '.join(words)}")
     notes += [f"{name} {cells[name]}" for name in ("alpha", "beta") if name in cells]
-    scales = {name: _SCALES[cells[name]] for name in _BOTH_SCALES if name in cells}
+    scales = {name: _SCALES[cells[name]] for name in _BOTH_SCALES if cells.get(name) in _SCALES}
     if len(scales) == 2 and scales["scale_a"] == scales["scale_b"]:
         scales = {"scales": scales["scale_a"]}
     notes += [f"{kind} {name}" for name, kind in scales.items()]
@@ -42,8 +43,8 @@ def cells_in(note: str) -> dict[str, str]:
     """The inverse of `layout_note`. Empty if any part of the text is not in its words."""
     cells, name = dict[str, str](), None
     for item in note.split(", ") if note else ():
-        if of_grouping := groupings.cells_in(item):
-            cells |= of_grouping
+        if of_aspect := groupings.cells_in(item) or quantisations.cells_in(item):
+            cells |= of_aspect
             continue
         label, _, rest = item.partition(" ")
         name, words = (_OPERANDS[label], rest) if label in _OPERANDS else (name, item)

@@ -59,8 +59,6 @@ def _call(operator: str, types: str, sizes: str) -> Call:
     cells["b_order"] = "nk" if cells["transa"] == "t" else "kn"
     cells["a_order"] = "km" if cells["transb"] == "t" else "mk"
     names = _TYPE.findall(types)
-    if "tf32" in names:
-        return "TF32 compute"
     cells["dtype"] = types
     if len(names) == 3:
         cells["b_dtype"], cells["dtype"], cells["out_dtype"] = names

@@ -18,7 +18,7 @@ _SPELLINGS = {
 }
 _DTYPES = {name: dtype for dtype, names in _SPELLINGS.items() for name in names.split()}
 _OTHER_DTYPE = re.compile(
-    r"(u?int|[ius])(4|8|16|32|64)|(fp?|float)64|double|tf32|tfloat32|unknown|c?complex.{0,16}|c(32|64|128)"
+    r"(u?int|[ius])(4|8|16|32|64)|(fp?|float)64|double|unknown|c?complex.{0,16}|c(32|64|128)"
     r"|(nv|mx)?fp[46].{0,8}|mxfp8|float[48]e\dm\d.{0,6}|e\dm\d(fnuz)?|[rc]\d{1,2}[fiub].{0,8}"
 )
 EPILOGUE_SPELLINGS = {name.replace("_", ""): name for name in (*EPILOGUES, *GATED_EPILOGUES)}
@@ -27,6 +27,7 @@ EPILOGUE_SPELLINGS |= {f"{name}bias".replace("_", ""): f"bias_{name}" for name i
 EPILOGUE_SPELLINGS |= {"swiglu": "gated_silu", "geglu": "gated_gelu", "reglu": "gated_relu"}
 GPT_OSS = "gpt_oss"  # an expert layer's clamped gate
 EPILOGUE_SPELLINGS |= {name.replace("_", ""): name for name in (GPT_OSS, f"bias_{GPT_OSS}")}
+TF32 = "tf32"  # as a row's dtype: fp32, with that precision allowed
 _TRUE = ("1", "1.0", "true", "yes", "y", "on")
 FALSE = ("0", "0.0", "false", "no", "n", "off")
 _JOINERS = "\u200c\u200d"  # part of the spelling in several scripts
@@ -88,11 +89,19 @@ def choice(name: str, text: str, choices: Collection[str]) -> str:
     return squeezed(text)
 
 
+def is_tf32(text: str) -> bool:
+    return squeezed(text) in (TF32, "tfloat32")
+
+
 def dtype(name: str, text: str) -> DType:
     """Raises Unsupported for a real type that we do not handle, and InputError for a slip."""
     spelling = re.sub("^(torch|c10|numpy|np|jnp|tf(?!32|loat)|tl|cuda|nv(?=b))", "", squeezed(text))
     if spelling in _DTYPES:
         return _DTYPES[spelling]
+    if is_tf32(spelling) and name != "dtype":
+        raise InputError(f"{name} is tf32, which is the whole product's: give it as the dtype")
+    if is_tf32(spelling):
+        return FP32
     if _OTHER_DTYPE.fullmatch(spelling):
         raise Unsupported(f"dtype {spelling}")
     raise InputError(f"{name} is {quoted(text)}: use one of {', '.join(DTYPES)}")
