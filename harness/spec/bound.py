@@ -8,6 +8,7 @@ from harness.spec.problem import Problem
 
 _FP32_ULP = 2.0**-23  # tensor cores truncate, so an addition can lose a whole unit
 _FP8_ULP = 2.0**-13  # of the accumulator inside an fp8 wgmma
+_TF32_ULP = 2.0**-10
 _TAIL = 4  # standard deviations that a running sum is taken to reach
 
 
@@ -32,12 +33,15 @@ def tolerance(
     """
     # Whether fp32 holds every product, in whatever order alpha and beta are applied.
     is_exact = integers and all((4 * factor) % 1 == 0 for factor in (problem.alpha, problem.beta))
-    relative = _accumulator_error(problem, is_exact, short_fp8_sums and problem.dtype.is_fp8)
+    in_fp8 = problem.b.dtype.is_fp8
+    is_exact &= in_fp8 == problem.dtype.is_fp8  # an A that is quantised on the way is not whole
+    relative = _accumulator_error(problem, is_exact, short_fp8_sums and in_fp8)
     if fp16_sums:  # each addition rounds to nearest, so the errors add up as a random walk
         relative = (math.sqrt(problem.k / 16) + 2) * FP16.roundoff
     epilogue = _epilogue_error(problem, is_exact)
     if unfused:
         relative, epilogue = (x + 2 * problem.d.dtype.roundoff for x in (relative, epilogue))
+        relative += 2 * _TF32_ULP * problem.numerics.tf32  # it may truncate both factors
     running_sum = _TAIL * math.sqrt(problem.k) * typical_product
     return Tolerance(relative * running_sum, relative, epilogue)
 
@@ -48,8 +52,8 @@ def _accumulator_error(problem: Problem, is_exact: bool, is_short: bool) -> floa
     fits = not is_short or 40 * math.sqrt(stretch) * _FP8_ULP <= 1
     if problem.k == 0 or (is_exact and fits):
         return 0
-    # The kernel and the reference each add once for every 16 of K; 8 more cover short K.
-    error = (2 * problem.k / 16 + 8) * _FP32_ULP
+    # The kernel and the reference each add once for every wgmma's K; 8 more cover short K.
+    error = (2 * problem.k / (8 if problem.numerics.tf32 else 16) + 8) * _FP32_ULP
     # An fp8 wgmma adds once for every 32 of K, and truncates each of those 32 products as well.
     return error + (stretch / 32 + 16) * _FP8_ULP if is_short else error
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from harness.emulator.findings import Fault, FaultError
 from harness.emulator.instructions.decoding import SCALAR, Decoder, Family, Operation, nothing
+from harness.emulator.instructions.floats import nearest_tf32
 from harness.emulator.instructions.mbarrier import barrier_at
 from harness.emulator.instructions.memory import rows_of
 from harness.emulator.machine.access import SHARED_BASE, check_alignment, load, store
@@ -240,6 +241,8 @@ def _fetch(warp: Warp, site: Site, span: _Span) -> Array:
     if inside.any():
         values[inside] = warp.grid.memory.read(span.buffer, span.in_global[inside], CHUNK, site)
         values[np.arange(CHUNK) >= span.bytes_inside[:, None]] = 0
+    if span.box and span.box.tiling.tf32:
+        return nearest_tf32(values.view(np.float32)).view(np.uint8)
     return values
 
 

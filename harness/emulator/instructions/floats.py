@@ -46,6 +46,13 @@ def rounded(exact: Array, dtype: np.dtype[Any], mode: str | None) -> Array:
     return np.where(overshot, np.nextafter(nearest, towards), nearest)
 
 
+def nearest_tf32(values: Array) -> Array:
+    """Of fp32 values, as TMA rounds them: a tie goes to even."""
+    bits = values.view(np.uint32)
+    nearest = (bits + 0xFFF + (bits >> 13 & 1)) & 0xFFFFE000
+    return np.where(np.isfinite(values), nearest.view(np.float32), values)
+
+
 def largest_of(dtype: np.dtype[Any]) -> float:
     return float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
 

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.emulator.program import Array
-from harness.emulator.verdict.product import Expected, Inputs, Uncertain, matrix_at
+from harness.emulator.verdict.product import Expected, Inputs, Uncertain, matrix_at, numbers_of_a
+from harness.emulator.verdict.quantised import through_e4m3
+from harness.spec.aspects.block_scales import BlockScales
 from harness.spec.aspects.experts import ExpertGradients, Experts
 from harness.spec.epilogue.activate import Activate
 from harness.spec.epilogue.clamped_swish import ClampedSwish
@@ -94,6 +96,8 @@ class _Expert:
         """Its rows of PREACTIVATION, and what it adds to D."""
         sums = self.x.dot(self.gate_up.transposed()).plus(self.bias)
         hidden = self._rounded(_Near.times(*self._activated(sums)))
+        if isinstance(self._problem.quantisation, BlockScales):
+            hidden = _Near(*through_e4m3(*hidden))
         output = self._rounded(hidden.dot(self.down.transposed()).plus(self.down_bias))
         return sums, output.times(self.weights)
 
@@ -128,6 +132,9 @@ def layer_outputs(problem: Problem, inputs: Inputs) -> Iterator[Expected]:
     layer = problem.grouping
     assert isinstance(layer, Experts)
     given = {operand: x.astype(np.float64) for operand, x in inputs.items()}
+    given[A], numbers = numbers_of_a(problem, inputs), problem.quantisation.numbers
+    given[B] = numbers(B, inputs, 2 * problem.n, problem.k)
+    given[Operand.DOWN] = numbers(Operand.DOWN, inputs, problem.k, problem.n)
     ids, first = inputs[Operand.EXPERT_IDS].ravel(), 0
     terms, of_weights = (np.zeros((2, len(ids), width)) for width in (problem.k, 1))  # by slot
     for number in range(layer.count):

@@ -14,12 +14,15 @@ from harness.emulator.verdict.product import (
     Inputs,
     Product,
     Uncertain,
+    in_tf32,
     integer_operands,
     matrix_at,
     outputs_of,
     product_of,
     shape_of,
 )
+from harness.emulator.verdict.quantised import quantised, quantised_within
+from harness.spec.aspects.block_scales import rows_sharing
 from harness.spec.aspects.experts import Experts
 from harness.spec.aspects.row_groups import RowGroups
 from harness.spec.bound import Tolerance, tolerance
@@ -54,7 +57,7 @@ def seeded_inputs(problem: Problem, seed: int = 0, integers: bool = False) -> In
         if operand in outputs_of(problem) or operand in inputs:
             continue
         random, shape = np.random.default_rng([seed, operand]), shape_of(matrix)
-        if operand in (SCALE_A, SCALE_B, SCALE_OUT):
+        if operand in (SCALE_A, SCALE_B, SCALE_OUT, Operand.SCALE_DOWN):
             values = (
                 0.25 * random.integers(1, 3, shape) if integers else 0.25 + random.random(shape)
             )
@@ -79,22 +82,36 @@ def references(
         found[operand] = np.zeros(shape), np.zeros(shape), np.zeros(shape, bool)
     if isinstance(grouping, RowGroups):
         found[D][2][...] = grouping.zeroes_the_rest
-    is_layer = isinstance(grouping, Experts)
-    parts = layer_outputs(problem, inputs) if is_layer else _products(problem, inputs, fp16_sums)
+    if isinstance(grouping, Experts):
+        parts = layer_outputs(problem, inputs)
+    elif problem.op == "quantize":
+        parts = _quantize(problem, inputs)
+    else:
+        parts = _products(problem, inputs, fp16_sums)
     for operand, index, rows, want, slack in parts:
         for whole, part in zip(found.get(operand, ()), (want, slack, True), strict=False):
             matrix_at(whole, index)[rows] = part
     return {o: _rounded(problem.operands[o].dtype, *arrays) for o, arrays in found.items()}
 
 
+def _quantize(problem: Problem, inputs: Inputs) -> Iterator[Expected]:
+    results = quantised(inputs[A], rows_sharing(problem.operands[Operand.SCALE_D], problem.m))
+    for operand, want in zip((D, Operand.SCALE_D), results, strict=True):
+        yield Expected(operand, (), slice(None), want, np.zeros(()))
+
+
 def _products(problem: Problem, inputs: Inputs, fp16_sums: bool) -> Iterator[Expected]:
     given = {o: x.astype(np.float64) for o, x in inputs.items() if x.dtype.kind not in "iu"}
     integers = all((4 * x % 1 == 0).all() and (abs(x) <= 4).all() for x in given.values())
+    weights = (B, UP)[: problem.weights]
     if problem.op == "gemm":
-        products = [product_of(problem, inputs, weight) for weight in (B, UP)[: problem.weights]]
+        products = [product_of(problem, inputs, weight) for weight in weights]
     else:
         products = [Product(given[A].T if problem.op == "transpose" else given[A], 0)]
-    typical = products[0].typical_term
+    rounded = products
+    if problem.numerics.tf32:  # which allows rounding to nearest, and does not demand it
+        rounded = [product_of(problem, in_tf32(inputs), weight) for weight in weights]
+    typical, integers = products[0].typical_term, integers and products[0].is_coarse
     for own, depth, index in problem.grouping.groups(problem.d.rows, problem.k, inputs):
         allowed = tolerance(problem.replace(k=len(depth)), integers, typical, fp16_sums, False)
         rows, terms = slice(own.start, own.stop), {o: matrix_at(x, index) for o, x in given.items()}
@@ -102,14 +119,24 @@ def _products(problem: Problem, inputs: Inputs, fp16_sums: bool) -> Iterator[Exp
             terms[C] = terms[C][rows]
         if problem.scale_a and terms[SCALE_A].size > 1:
             terms[SCALE_A] = terms[SCALE_A].ravel()[rows]
-        sums = [_summed(matrix_at(each.sums, index)[rows], allowed) for each in products]
+        sums = [
+            _summed(*(matrix_at(each.sums, index)[rows] for each in pair), allowed=allowed)
+            for pair in zip(products, rounded, strict=True)
+        ]
         for operand, xs in _through_epilogue(problem, sums[0], sums[-1], terms):
             slack = np.hstack([x.drift + allowed.epilogue_relative * x.size for x in xs])
-            yield Expected(operand, index, rows, np.hstack([x.value for x in xs]), slack)
+            want = np.hstack([x.value for x in xs])
+            if operand is D and Operand.SCALE_D in problem.operands:
+                (want, slack), of_scales = quantised_within(want, slack)
+                yield Expected(Operand.SCALE_D, index, rows, *of_scales)
+            yield Expected(operand, index, rows, want, slack)
 
 
-def _summed(sums: Array, allowed: Tolerance) -> Uncertain:
-    return Uncertain(sums, allowed.sum_absolute + allowed.sum_relative * abs(sums), abs(sums))
+def _summed(one: Array, other: Array, *, allowed: Tolerance) -> Uncertain:
+    """Either of two sums, or anything between them."""
+    sums, apart = (one + other) / 2, np.where(one == other, 0, abs(one - other) / 2)
+    drift = apart + allowed.sum_absolute + allowed.sum_relative * abs(sums)
+    return Uncertain(sums, drift, abs(sums))
 
 
 def _through_epilogue(

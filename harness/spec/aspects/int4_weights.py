@@ -33,7 +33,8 @@ class Int4Weights(Quantisation):
         return replace(self, scale_b=Matrix.dense(b.rows, groups, a.dtype)), {B: words}
 
     def drawn(self, operands: Operands, random: Any, for_timing: bool) -> Given:
-        return {B: random.integers(2**32, size=(operands[B].rows, operands[B].cols))}
+        words = operands.get(B)
+        return {B: random.integers(2**32, size=(words.rows, words.cols))} if words else {}
 
     def numbers(self, operand: Operand, given: Given, rows: int, depth: int) -> Values:
         if operand != B:

@@ -95,7 +95,7 @@ class PackedWeights(Quantisation):
         return weight.swapaxes(-1, -2) if self.is_transposed else weight
 
     def drawn(self, operands: Operands, random: Any, for_timing: bool) -> Given:
-        """Any codes, zeros of 0 to 15, and scales that are small powers of two of either sign."""
+        """Any codes and zeros. int4's scales have either sign, and more bits than bf16 keeps."""
         drawn = {o: _drawn(m, self.packing, random) for o, m in operands.items() if o in WEIGHTS}
         if self.order:
             drawn[Operand.ORDER] = random.permutation(self.order.cols)[None]
@@ -139,6 +139,7 @@ def _drawn(weight: Matrix, packing: Packing, random: Any) -> Values:
         scales[...] = exponents + MXFP4_BIAS
     else:
         values = 2.0**exponents * random.choice((-1, 1), exponents.shape)
+        values *= random.uniform(0.75, 1.5, exponents.shape)
         scales[...] = values.astype(numpy_dtype_named(packing.scale_dtype.numpy_name)).view("uint8")
     zeros &= 15
     return data
