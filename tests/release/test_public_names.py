@@ -41,6 +41,8 @@ def test_a_listed_name_exists_and_is_in_its_reference(module, names, page):
     assert [name for name in names if not hasattr(imported(module), name)] == []
 
 
-@pytest.mark.parametrize("op", ["matmul", "gated_matmul", "bias_add", "transpose"])
+@pytest.mark.parametrize(
+    "op", ["matmul", "gated_matmul", "grouped_matmul", "moe", "bias_add", "transpose"]
+)
 def test_a_route_takes_the_arguments_of_its_function(op):
     assert parameters(import_module(f"harness.ops.{op}").route) == parameters(getattr(harness, op))
