@@ -10,13 +10,15 @@ MISTAKES = ("drops 16 of K", "another's weights", "another's bias")
 MISTAKES_OF_A_LAYER = ("skips a slot", "swaps two slots' weights", "swaps gate and up")
 
 
-def result_of(problem, arrays, mistake=None):
-    """D in fp32. A mistake touches only one product, or one token."""
+def result_of(problem, arrays, mistake=None, between=None):
+    """D in fp32. A mistake touches only one product, or one token. A layer's gated activations go
+    through `between`."""
     given = {
         o: x if x.dtype.kind == "i" else x.astype(np.float32) for o, x in arrays.items() if o != D
     }
-    compute = _layer if isinstance(problem.grouping, Experts) else _groups
-    return compute(problem, given, mistake, arrays[D])
+    if isinstance(problem.grouping, Experts):
+        return _layer(problem, given, mistake, arrays[D], between)
+    return _groups(problem, given, mistake, arrays[D])
 
 
 def _activated(problem, x):
@@ -45,7 +47,7 @@ def _groups(problem, given, mistake, d):
     return result
 
 
-def _layer(problem, given, mistake, d):
+def _layer(problem, given, mistake, d, between):
     layer, result = problem.grouping, np.zeros(d.shape, np.float32)
     ids, weights = given[Operand.EXPERT_IDS], given[Operand.EXPERT_WEIGHTS].copy()
     victim = (ids < layer.count).all(axis=1).argmax()
@@ -64,7 +66,7 @@ def _layer(problem, given, mistake, d):
             gated = gate / (1 + np.exp(-1.702 * gate)) * (up.clip(-limit, limit) + 1)
         else:
             gated = _activated(problem, gate) * up
-        gated = gated.astype(d.dtype).astype(np.float32)
+        gated = between(gated) if between else gated.astype(d.dtype).astype(np.float32)
         gated[: 16 * (wrong == "drops 16 of K")] = 0
         output = given[Operand.DOWN][expert - (wrong == "another's weights")] @ gated
         output += given[Operand.DOWN_BIAS][expert, 0] if layer.down_bias else 0

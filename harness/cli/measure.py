@@ -16,7 +16,7 @@ from harness.cli.selection import (
 from harness.lab.ablation.experiments import cases_of
 from harness.lab.ablation.run import Ablation
 from harness.lab.series import Ladder, Series
-from harness.lab.studies import study_of
+from harness.lab.studies import quantize_series, study_of
 from harness.lab.timing.provider import Provider
 from harness.lab.tuning.matmul_provider import MatmulProvider
 from harness.report.render import print_tables, write_reports
@@ -31,6 +31,7 @@ _DEFAULT_SHAPES: dict[str, list[int | tuple[int, int]]] = {
     "bias_add": [4096, 8192],
     "transpose": [4096, 8192, (2560, 32)],
     "repack": [(8191, 8193)],
+    "quantize": [(4096, 7168), 8192],
 }
 _ERROR_OF_STATUS = {results.DECLINED: Unsupported, results.NEEDS_HOPPER: MachineError}
 
@@ -65,7 +66,18 @@ def ladder(arguments: Namespace) -> int:
     return status
 
 
+def _quantize_job(arguments: Namespace) -> Series:
+    if arguments.stages or arguments.epilogue or arguments.emulate:
+        raise InputError("quantize is only timed: leave out --stages, --epilogue and --emulate")
+    shapes = [*(arguments.sizes or ()), *(arguments.shapes or ())] or _DEFAULT_SHAPES["quantize"]
+    dtypes = arguments.dtype or ["bf16", "fp32"]
+    inputs = [problem_of("quantize", shape, dtype, None).a for dtype in dtypes for shape in shapes]
+    return quantize_series(inputs, arguments.command_line, arguments.regime or Regime.BURST)
+
+
 def _ladder_job(arguments: Namespace) -> Series:
+    if arguments.op == "quantize":
+        return _quantize_job(arguments)
     names = arguments.stages or ["all"]
     named = [name for name in names if name not in ("all", "matmul")]
     staircase = arguments.op or (find_stage(named[0]).op if named else "gemm")  # what `all` means

@@ -105,7 +105,9 @@ _COMMANDS: dict[tuple[str, str], list[_Argument]] = {
         _several("--shapes", type=_shape, metavar="MxNxK", help="MxN if memory-bound"),
         _several("--stages", metavar="STAGE", help=f"each is {_NAMING}; or matmul"),
         _argument(
-            "--op", choices=OPS, help="which staircase; default: the first named stage's, or gemm"
+            "--op",
+            choices=(*OPS, "quantize"),
+            help="which staircase; default: the first named stage's, or gemm",
         ),
         _several(
             "--dtype", choices=tuple(DTYPES), help="default: fp16, and fp32 too if memory-bound"

@@ -85,6 +85,8 @@ def problem_of(op: str, shape: int | Sequence[int], dtype: str, epilogue: str | 
         raise InputError(f"{op} has no epilogue: leave out --epilogue")
     if op == "bias_add" and (dtype_named(dtype).is_fp8 or epilogue in GATED_EPILOGUES):
         raise InputError("bias_add takes fp16, bf16 or fp32, and no gated epilogue")
+    if op == "quantize" and dtype_named(dtype).is_fp8:
+        raise InputError("quantize takes fp16, bf16 or fp32")
     return require_possible(Problem.dense(op, _extents(op, shape), dtype, epilogue))
 
 
@@ -95,6 +97,8 @@ def stage_problem(
     if own := next(iter(stage.problems), None):
         shape, dtype = shape or (own.m, own.n, own.k), dtype or own.dtype.name
         problem = problem_of(stage.op, shape, dtype, epilogue or own.epilogue)
+        if own.aspects and own.dtype.is_fp8 and not problem.dtype.is_fp8:
+            raise InputError(f"{stage.name} does not quantise {dtype} itself: use e4m3 or e5m2")
         return require_possible(problem.with_aspects(*own.aspects).in_order_of(own))
     return problem_of(stage.op, shape or 4096, dtype or "fp16", epilogue)
 

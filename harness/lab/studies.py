@@ -1,4 +1,4 @@
-"""The comparisons that a stage asks for with `STUDY`, in place of a rung on the ladder."""
+"""The comparisons that a stage asks for with `STUDY`, and others that are no ladder of stages."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,13 +8,16 @@ import numpy as np
 from harness.gpu.device import current_device
 from harness.gpu.launcher import Launcher
 from harness.gpu.memory import Buffer
+from harness.kernels.conversions import quantising
+from harness.lab.baselines.copy import AgainstCopy
 from harness.lab.check.checker import Checker
 from harness.lab.isolation.worker import Channel
 from harness.lab.series import Ladder, Series
 from harness.lab.timing.comparison import Comparison, Samples
-from harness.lab.timing.provider import Case, time_limit
-from harness.spec import A, B, D, DeviceSpec, Problem
-from harness.spec.dtypes import FP32, numpy_dtype_named
+from harness.lab.timing.provider import Case, Provider, time_limit
+from harness.spec import A, B, D, DeviceSpec, Problem, ceil_div
+from harness.spec.aspects.block_scales import BLOCK
+from harness.spec.dtypes import E4M3, FP32, numpy_dtype_named
 from harness.spec.errors import KernelError, MachineError
 from harness.spec.matrix import Matrix
 from harness.spec.operands import address_list
@@ -129,6 +132,18 @@ class PrecisionComparison(Comparison[Variant]):
 
         total, accumulator = against(unrounded), against(rounded.astype(np.float64))
         return replace(row, relative_error=total, accumulator_error=accumulator)
+
+
+def quantize_series(inputs: Sequence[Matrix], command: str, regime: Regime) -> Series:
+    """`harness.quantize` against a copy. Each block shape is a problem of its own."""
+
+    def case(x: Matrix, rows: int) -> Case[Provider]:
+        scales = Matrix.dense(ceil_div(x.rows, rows), ceil_div(x.cols, BLOCK), FP32)
+        problem = quantising(x, Matrix.dense(x.rows, x.cols, E4M3), scales)
+        return Case(problem, [Variant(f"{rows}x{BLOCK}", Stage(KERNELS / "quantize"))])
+
+    cases = [case(x, rows) for x in dict.fromkeys(inputs) for rows in (1, BLOCK)]
+    return Series(cases, AgainstCopy, "quantize", command, regime)
 
 
 def study_of(stage: Stage, problems: Sequence[Problem], command: str, regime: Regime) -> Series:

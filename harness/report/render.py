@@ -41,7 +41,7 @@ KINDS = {
         {"": "bench:draw_groups", "_shapes": "bench:draw_shapes"},
         html_title="matmul, shape by shape",
     ),
-    **dict.fromkeys(["bias_add", "transpose", "repack"], _BANDWIDTH),
+    **dict.fromkeys(["bias_add", "transpose", "repack", "quantize"], _BANDWIDTH),
     "split_k": Kind(lessons.split_k_page, {"": "variants:draw_split_k"}),
     "epilogue_fusion": Kind(lessons.fusion_page, {"": "variants:draw_fusion"}),
     "fp8": Kind(lessons.fp8_page, {"": "fp8:draw"}),

@@ -100,6 +100,7 @@ class Row:
     products: Count | None = None  # of a row with a grouping: its multiplications over M x N x K
     vs_torch: Measure | None = None
     untuned_vs_torch: Measure | None = None
+    torch_runs: str | None = None  # of a row whose peer is PyTorch, such as "the bf16 product"
     other: dict[str, Any] = field(default_factory=dict)
 
     @property

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from test_experts import backward, gpt_oss, layer
+from test_experts import gpt_oss, layer
 from test_experts import run as run_layer
 from test_grouped import TWO_SMS, gathering_rows, regrouped, rows_in
 
@@ -121,10 +121,6 @@ def test_every_form_is_right(form):
 )
 def test_an_expert_layer_is_right(problem):
     assert run_layer(problem)[D].any()
-
-
-def input_gradient(problem):
-    return regrouped(backward(problem), grad_b=None, grad_down=None)
 
 
 def quantize(rows, x):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from random_problems import random_config, random_problem
 from support import with_layouts
+from test_formats import FORMS as QUANTISED_FORMS
 from test_grouped import FORMS
 
 from harness.emulator import SMALL_H100, emulate, seeded_inputs, small_problem
@@ -125,10 +126,14 @@ def test_the_kernel_that_finishes_cublaslts_sums(epilogue):
 
 
 def test_the_epilogues_hold_every_operation_and_the_tests_every_kernel():
-    problems = [*EPILOGUES.values(), *(problem for problem, _ in FORMS.values())]
+    problems = [
+        *EPILOGUES.values(),
+        *(problem for problem, _ in (FORMS | QUANTISED_FORMS).values()),
+    ]
     assert {type(x) for each in problems for x in each.operations} == set(OPERATIONS)
     folders = {path.relative_to(KERNELS).parts[0] for path in KERNELS.rglob("kernel.cu")}
-    assert folders == {*FAMILIES, "epilogue", *OPS[1:]}
+    # The packed family runs on the skinny and the persistent kernels.
+    assert folders == {*FAMILIES, "epilogue", "quantize", "expand", *OPS[1:]} - {"packed"}
 
 
 @pytest.mark.parametrize("draw", range(8 + 3 * len(SEEDS[1:])))

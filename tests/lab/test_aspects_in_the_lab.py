@@ -1,26 +1,18 @@
 """How the lab takes grouped and quantised problems, with the host's memory for the GPU's."""
 
 from itertools import count
-from unittest.mock import create_autospec
 
 import numpy as np
 import pytest
 
 from harness.cli.main import main
-from harness.emulator import seeded_inputs
-from harness.lab.check import guarded, on_host
-from harness.lab.check.bound import Inputs
-from harness.lab.check.checker import Checker
-from harness.lab.check.kernels import ERASED, LabKernels, Tally
-from harness.lab.timing.provider import Case, require_room
+from harness.lab.check import guarded
+from harness.lab.check.kernels import ERASED
+from harness.lab.timing.provider import Case
 from harness.report.formats.markup import page_markdown
 from harness.report.pages.ladder import ladder_page
 from harness.report.render import write_reports
 from harness.spec import (
-    SCALE_A,
-    SCALE_B,
-    A,
-    B,
     BlockScales,
     Problem,
     RowGroups,
@@ -61,38 +53,6 @@ def memory(monkeypatch):
     return made
 
 
-@pytest.fixture
-def lab_kernels():
-    kernels = create_autospec(LabKernels, instance=True)
-    kernels.stream = None
-    kernels.checksum.return_value, kernels.compare.return_value = 0, Tally()
-    return kernels
-
-
-def read(memory, address, matrix):
-    (buffer,) = [each for each in memory if 0 <= address - each.address < each.size]
-    return on_host.download(buffer, address - buffer.address, matrix, None)
-
-
-def compared(problem, kernels, memory):
-    """The inputs in float64, the job that the checker gives its kernel, and that job's sums."""
-    checker, values = Checker(problem, kernels), seeded_inputs(problem)
-    kernels.fill.side_effect = lambda _, __, o: checker.arrays[o].upload(values[o])
-    checker.load(Inputs(seed=3))
-    checker.judge_output()
-    (job,) = kernels.compare.call_args.args
-    sums = read(memory, job.sum.data, Matrix(job.sum.rows, job.sum.cols, FP32, job.sum.row_stride))
-    return {o: checker.arrays[o].download().astype(float) for o in values}, job, sums
-
-
-def test_the_checker_applies_block_scales_once(lab_kernels, memory):
-    given, job, sums = compared(SCALED, lab_kernels, memory)
-    parts = [given[A][4, ks] @ given[B][199, ks] for ks in (slice(128), slice(128, None))]
-    assert sums[4, 199] == pytest.approx(parts @ (given[SCALE_A][4] * given[SCALE_B][1]))
-    assert job.scale_a.data == job.scale_b.data == 0
-    assert job.bound.sum_absolute > 0
-
-
 def test_an_upload_leaves_the_padding_erased(memory):
     array = guarded.Guarded(Matrix.strided(2, 3, FP32, 5, offset=4), None)
     array.upload(np.zeros((2, 3)))
@@ -128,10 +88,6 @@ def test_a_report_says_what_its_baselines_ran(tmp_path):
     [
         (lambda: RowGroups(0), "at least one group"),
         (lambda: GROUPED.with_aspects(RowGroups(2)), "only an ungated GEMM"),
-        (
-            lambda: require_room(SCALED.dense_at((2**16, 2**14, 16)), 2**40, "it"),
-            "512 MiB at most",
-        ),
     ],
 )
 def test_an_impossible_problem_is_refused(make, message):

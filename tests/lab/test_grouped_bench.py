@@ -36,6 +36,15 @@ taken,moe,4,2,9,40,32,bf16,bias_gpt_oss,true,kn,nk
 refused,along_m,4,2,64,24,32,fp16,none
 refused,along_m,4,2,64,24,33,bf16,none
 """
+FORMATS = """group,grouping,batch,top_k,m,n,k,dtype,epilogue,quantisation,scale_b
+scaled,,,,16,256,256,e4m3,none,fp8_block
+scaled,,,,16,256,256,e4m3,bias,fp8_block,1x128
+wide,,,,3,72,136,fp16,bias,int4
+wide,,,,3,72,136,bf16,none,fp8_block
+wide,along_m,4,2,64,24,32,e4m3,none,fp8_block
+wide,moe,4,2,9,256,128,bf16,silu,mxfp4
+tf32,,,,16,24,32,tf32,none
+"""
 MICROSECONDS = {"PyTorch": 30.0, "PyTorch again": 30.0}  # and ours take 20
 
 
@@ -54,9 +63,18 @@ def measure(monkeypatch, tmp_path):
     def timer(runners, *_):
         return SimpleNamespace(run=lambda: {x: [MICROSECONDS.get(x, 20.0)] * 3 for x in runners})
 
+    def scaled_mm(a, b, of_a, of_b, bias, out_dtype):
+        """The CPU's has no block scales. It asks of their strides what the GPU's does."""
+        (m, k), n, is_square = a.shape, b.shape[1], of_b.shape[1] != b.shape[1]
+        assert of_a.stride() == (1, m) and of_b.stride() == ((1, 4) if is_square else (n, 1))
+        a = a.float() * of_a.repeat_interleave(128, 1)
+        b = b.float() * of_b.repeat_interleave(128, 0).repeat_interleave(128**is_square, 1)[:k]
+        return (a @ b + (0 if bias is None else bias)).to(out_dtype)
+
     histc = torch.histc  # which takes integers only on the GPU
     for owner, name, stand_in in [
         (torch, "histc", lambda x, **bins: histc(x.float(), **bins)),
+        (torch, "_scaled_mm", scaled_mm),
         (torch.cuda, "is_available", lambda: True),
         (torch.cuda, "ExternalStream", int),
         (torch.cuda, "stream", nullcontext),
@@ -121,6 +139,31 @@ def test_pytorch_is_checked_and_timed_or_says_why_not(measure, tmp_path):
     write_reports(Results.load(path), tmp_path)
     assert "Against PyTorch, by group" in (tmp_path / "bench.md").read_text()
     assert read_shapes(tmp_path / "bench.csv") == read_shapes(tmp_path / "list.csv")
+
+
+def test_each_format_says_what_pytorch_runs_beside_it(measure, monkeypatch, tmp_path):
+    monkeypatch.setattr(bench.AgainstCublas, "_baselines", lambda _: {"PyTorch again": None})
+    results = measure(FORMATS)
+    assert [(row.detail, row.untuned_vs_torch) for row in results.rows] == [(None, 1.5)] * 7
+    assert [cells["PyTorch runs"] for cells in records(torch_groups_page(results)[0])] == [
+        "torch._scaled_mm, with the same block scales",
+        "the fp16 product; the bf16 product",
+        "the same product, with TF32 allowed",
+    ]
+    assert pytest.importorskip("torch").backends.cuda.matmul.fp32_precision != "tf32"
+    write_reports(results, tmp_path)
+    assert read_shapes(tmp_path / "bench.csv") == read_shapes(tmp_path / "list.csv")
+
+
+def test_a_floor_counts_the_quantised_bytes_and_the_tensor_cores_own_rate():
+    floors = {
+        str(x.problem): floor_microseconds(x.problem, H100) for x in read_shapes(SUITE).shapes
+    }
+    assert floors["1x28672x4096 bf16 with int4 weights in groups of 128"] == pytest.approx(
+        20.9, 0.01
+    )
+    assert floors["4096x7168x16384 e4m3 with block scales"] == pytest.approx(545.8, 0.01)
+    assert floors["4096x4096x4096 tf32"] == pytest.approx(304.7, 0.01)
 
 
 def test_a_wrong_peer_loses_only_its_own_figure(measure, monkeypatch):

@@ -7,11 +7,13 @@ from typing import Any
 from harness.gpu.launcher import Runnable
 from harness.gpu.memory import copy
 from harness.lab.baselines.torch_peer import cuda_torch, tensor_at
+from harness.lab.timing.buffers import OnOwnArrays, RotatingBuffers
 from harness.lab.timing.comparison import AGAIN, SERIAL, Comparison, Samples
 from harness.lab.timing.provider import Provider
 from harness.spec import BIAS, A, D, Problem
-from harness.spec.arithmetic import round_up
-from harness.spec.matrix import BASE_ALIGNMENT
+from harness.spec.arithmetic import ceil_div, round_up
+from harness.spec.dtypes import FP32
+from harness.spec.matrix import BASE_ALIGNMENT, Matrix
 from harness.spec.operands import Operand
 from harness.storage.results import Row
 
@@ -20,12 +22,20 @@ _COPY, _PYTORCH = "copy", "PyTorch"
 
 class AgainstCopy(Comparison[Provider]):
     def _baselines(self) -> dict[str, Runnable]:
+        if self._problem.op == "quantize":  # which PyTorch has no kernel for
+            return dict.fromkeys((_COPY, _COPY + AGAIN), self._copy_of_as_many_bytes())
         baselines: dict[str, Runnable] = dict.fromkeys((_COPY, _COPY + AGAIN), _Copy(self._problem))
         if (torch := cuda_torch()) is None:
             return baselines
         peer = _PyTorch(torch, self._problem)
         peer(self._buffers.addresses(0), self._kernels.stream.handle)  # it starts outside a graph
         return {**baselines, _PYTORCH: peer}
+
+    def _copy_of_as_many_bytes(self) -> Runnable:
+        """For an op whose output is smaller than its input."""
+        half = Matrix.dense(1, ceil_div(self._problem.bytes_moved, 2 * FP32.size), FP32)
+        copying = Problem.memory_bound("repack", half, half)
+        return OnOwnArrays(_Copy(copying), RotatingBuffers(copying, self._kernels))
 
     def _scored(self, row: Row, samples: Samples) -> Row:
         return replace(

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
 
 from harness.gpu.cublaslt import Matmul
-from harness.gpu.launcher import WORKSPACE, Launcher, Runnable
+from harness.gpu.launcher import Launcher, Runnable
 from harness.kernels.building import steps_of
 from harness.lab.check.kernels import LabKernels
-from harness.lab.timing.buffers import RotatingBuffers
+from harness.lab.timing.buffers import OnOwnArrays, RotatingBuffers
 from harness.lab.timing.comparison import AGAIN, SERIAL, Comparison, Ratio, Samples
 from harness.lab.timing.provider import Provider
 from harness.lab.timing.timer import Timer
@@ -28,7 +27,7 @@ class AgainstCublas(Comparison[Provider]):
         candidates: list[Runnable] = [offer.run for offer in offers]
         if stands_in:
             buffers = RotatingBuffers(ordinary, self._kernels)
-            candidates = [_OnOwnArrays(candidate, buffers) for candidate in candidates]
+            candidates = [OnOwnArrays(candidate, buffers) for candidate in candidates]
         if self._problem.up:
             candidates += _stacked_candidates(self._problem, self._kernels)
         timer = Timer(
@@ -55,18 +54,6 @@ class AgainstCublas(Comparison[Provider]):
             cublas_microseconds=samples.microseconds(CUBLAS),
             tuned_microseconds=samples.microseconds(_TUNED),
         )
-
-
-class _OnOwnArrays:
-    """A call for another problem than the one whose arrays the timer holds."""
-
-    def __init__(self, call: Runnable, buffers: RotatingBuffers) -> None:
-        self._call, self._buffers, self._launches = call, buffers, count()
-        self.workspace_bytes = call.workspace_bytes
-
-    def __call__(self, addresses: Sequence[int], stream: int) -> None:
-        *operands, _ = self._buffers.addresses(next(self._launches))
-        self._call([*operands, addresses[WORKSPACE]], stream)
 
 
 def _stacked_candidates(problem: Problem, kernels: LabKernels) -> list[Runnable]:

@@ -1,10 +1,10 @@
-"""Each grouping as a model that runs on PyTorch writes it. The output is allocated inside."""
+"""Each product as a model that runs on PyTorch writes it. The output is allocated inside."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
-from harness.spec import BIAS, OFFSETS, A, B, Problem, RowGroups
-from harness.spec.aspects.aspect import UNQUANTISED, Grouping
+from harness.spec import BIAS, OFFSETS, SCALE_A, SCALE_B, A, B, BlockScales, Problem, RowGroups
+from harness.spec.aspects.aspect import Grouping
 from harness.spec.aspects.batch import Batch
 from harness.spec.aspects.depth_groups import DepthGroups
 from harness.spec.aspects.experts import Experts
@@ -16,20 +16,34 @@ Tensors = Mapping[Operand, Any]
 
 
 def why_not_torch(problem: Problem) -> str | None:
-    """Where it would not raise an error of its own, but stop the GPU or break the graph."""
-    if type(problem.grouping) not in FORMS or problem.quantisation != UNQUANTISED:
-        return f"this peer takes no product {' '.join(map(str, problem.aspects))}"
+    """Where it would not raise an error of its own, but stop the GPU or break the graph.
+
+    `problem` is what `stand_in` gave.
+    """
+    if type(problem.grouping) not in FORMS:
+        return f"this peer takes no product {problem.grouping}"
     if problem.c or problem.alpha != 1 or problem.scale_a or problem.scale_b:
         return "this peer has no C, alpha or scales"
+    if isinstance(problem.quantisation, BlockScales):
+        return None
     if not problem.a.dtype == problem.b.dtype == problem.d.dtype:
         return "this peer writes only the type of its inputs"
-    if not isinstance(problem.grouping, Batch) and problem.dtype != BF16:
+    if type(problem.grouping) not in (Grouping, Batch) and problem.dtype != BF16:
         return "but for bf16, `grouped_mm` reads the offsets on the host, which no graph can"
     along_m = isinstance(problem.grouping, RowGroups) and not problem.a.is_row_major
     has_contiguous_k = problem.a.is_row_major or problem.b.is_row_major
     if along_m or (isinstance(problem.grouping, DepthGroups) and has_contiguous_k):
         return "in this layout, `grouped_mm` needs every group to be a multiple of 16 bytes"
     return None
+
+
+def _single(torch: Any, problem: Problem, given: Tensors) -> Any:
+    a, b, bias = given[A], given[B], given[BIAS][0] if problem.bias else None
+    if isinstance(problem.quantisation, BlockScales):
+        output = getattr(torch, problem.d.dtype.numpy_name)
+        sums = torch._scaled_mm(a, b.mT, given[SCALE_A], given[SCALE_B].mT, bias, out_dtype=output)
+        return _finished(torch, problem, sums)
+    return _finished(torch, problem, torch.nn.functional.linear(a, b, bias))
 
 
 def _batch(torch: Any, problem: Problem, given: Tensors) -> Any:
@@ -92,6 +106,7 @@ def _finished(torch: Any, problem: Problem, sums: Any, bias: Any = None) -> Any:
 
 
 FORMS: dict[type[Grouping], Callable[[Any, Problem, Tensors], Any]] = {
+    Grouping: _single,
     Batch: _batch,
     RowGroups: _along_m,
     DepthGroups: _along_k,

@@ -1,10 +1,12 @@
 """PyTorch's eager kernels, on the lab's own memory and stream, as a provider of `bench`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
+from harness.lab.baselines.stand_in import stand_in
 from harness.lab.baselines.torch_forms import FORMS, why_not_torch
 from harness.spec import D, DeviceSpec, Problem, Unsupported
 from harness.spec.matrix import Matrix
@@ -19,7 +21,7 @@ class TorchProvider:
 
     def steps(self, problem: Problem, device: DeviceSpec) -> list[Step]:
         """It has no plan: a `TorchPeer` runs it."""
-        if reason := why_not_torch(problem):
+        if reason := why_not_torch(stand_in(problem)[0]):
             raise Unsupported(reason)
         return []
 
@@ -40,6 +42,16 @@ def tensor_at(torch: Any, matrix: Matrix, address: int) -> Any:
     """A view of memory that PyTorch does not own."""
     holder = SimpleNamespace(__cuda_array_interface__=matrix.array_interface(address, 2))
     return torch.as_tensor(holder).view(getattr(torch, matrix.dtype.numpy_name))
+
+
+@contextmanager
+def _allowing_tf32(torch: Any) -> Iterator[None]:
+    settings = torch.backends.cuda.matmul
+    before, settings.fp32_precision = settings.fp32_precision, "tf32"
+    try:
+        yield
+    finally:
+        settings.fp32_precision = before
 
 
 class TorchPeer:
@@ -67,7 +79,8 @@ class TorchPeer:
     def __call__(self, addresses: Sequence[int], stream: int) -> None:
         torch, problem = self._torch, self._problem
         given = {o: tensor_at(torch, m, addresses[o]) for o, m in problem.operands.items()}
-        with torch.cuda.stream(torch.cuda.ExternalStream(stream)):
+        precision = _allowing_tf32(torch) if problem.numerics.tf32 else nullcontext()
+        with precision, torch.cuda.stream(torch.cuda.ExternalStream(stream)):
             result = FORMS[type(problem.grouping)](torch, problem, given)
             if self._is_checked:
                 given[D].copy_(result)

@@ -1,18 +1,15 @@
 """The checker's inputs, and the bound as its kernel takes it."""
 
 import ctypes
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean
 
 from ml_dtypes import finfo
 
-from harness.spec import B, Problem
-from harness.spec.aspects.experts import Experts
+from harness.spec import Problem
 from harness.spec.bound import tolerance
 from harness.spec.dtypes import numpy_dtype_named
 from harness.spec.epilogue.activate import ACTIVATIONS
-from harness.spec.operands import Operand
 
 _INTEGERS = range(-4, 5)  # as `fill` in kernels.cu draws them
 
@@ -26,16 +23,6 @@ class Inputs:
     scale: float = 1.0
     # For another library: groups as they are timed, and a bound that lets it round at every step.
     for_peer: bool = False
-
-    def of(self, problem: Problem, operand: Operand) -> "Inputs":
-        """An expert layer's weights keep its sums near 1, as a model's do, or fp16 would overflow.
-
-        Their scale is a power of two, so that sums of integers stay exact.
-        """
-        if not isinstance(problem.grouping, Experts) or operand not in (B, Operand.DOWN):
-            return self
-        depth = max(problem.operands[operand].cols, 1)
-        return replace(self, scale=self.scale / 2 ** round(math.log2(depth) / 2))
 
     @property
     def mean_square(self) -> float:

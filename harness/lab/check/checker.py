@@ -10,6 +10,7 @@ import numpy as np
 from harness.emulator.verdict.product import integer_operands
 from harness.gpu.launcher import Runnable
 from harness.lab.check.bound import Inputs
+from harness.lab.check.formats import format_of
 from harness.lab.check.guarded import Guarded
 from harness.lab.check.kernels import ERASED, LabKernels, Tally
 from harness.lab.check.references import reference_for
@@ -17,9 +18,10 @@ from harness.lab.check.view import View
 from harness.spec import D, Problem, ceil_div
 from harness.spec.dtypes import FP32
 from harness.spec.matrix import Matrix
-from harness.spec.operands import address_list
+from harness.spec.operands import Operand, address_list
 
 Name = TypeVar("Name")
+_OUTPUTS = (D, Operand.SCALE_D)
 
 
 @dataclass(frozen=True)
@@ -41,17 +43,17 @@ class Checker:
 
     def load(self, inputs: Inputs) -> None:
         self._inputs, self._checksums = inputs, {}
-        integers = integer_operands(self.problem, inputs.seed, for_timing=inputs.for_peer)
+        integers = integer_operands(self.problem, inputs.seed, inputs.for_peer, with_codes=False)
         for operand, array in self.arrays.items():
-            if operand == D:
+            if operand in _OUTPUTS:
                 continue
             if operand in integers:
                 array.upload(integers[operand])
             else:
                 array.buffer.fill(ERASED, self._kernels.stream)
-                self._kernels.fill(array.view, inputs.of(self.problem, operand), operand)
+                format_of(self.problem).draw(self._kernels, array.view, inputs, operand)
             self._checksums[operand] = self._kernels.checksum(array.buffer)
-        self._comparison = self._reference.compute(inputs, integers)
+        self._comparisons = self._reference.comparisons(inputs, integers)
 
     def addresses(self, workspace: int = 0) -> list[int]:
         places = {operand: array.address for operand, array in self.arrays.items()}
@@ -61,7 +63,8 @@ class Checker:
         stream = self._kernels.stream
         words = ceil_div(runnable.workspace_bytes, FP32.size)
         workspace = Guarded(Matrix.dense(1, words, FP32), stream)
-        self.arrays[D].buffer.fill(ERASED, stream)
+        for output in self._comparisons:
+            self.arrays[output].buffer.fill(ERASED, stream)
         runnable(self.addresses(workspace.address), stream.handle)
         verdict = self.judge_output()
         if verdict.fault is None and self._wrote_outside(workspace, workspace.view):
@@ -97,27 +100,29 @@ class Checker:
             if self._kernels.checksum(self.arrays[operand].buffer) != checksum:
                 self.load(self._inputs)  # the next kernel deserves whole inputs
                 return Verdict(f"it wrote to its input {operand.name}")
-        job = self._comparison
-        tally = self._kernels.compare(job)
-        if tally.bad:
-            fault = self._describe(self._kernels.compare(job, explain=tally.first_bad))
-            return Verdict(fault, first_bad=divmod(tally.first_bad, self.problem.d.cols))
-        if self._wrote_outside(self.arrays[D], job.got):
-            return Verdict("it wrote outside D, in the padding or the guard bytes round it")
+        for output, job in self._comparisons.items():
+            tally = self._kernels.compare(job)
+            if tally.bad:
+                fault = self._describe(output, self._kernels.compare(job, explain=tally.first_bad))
+                return Verdict(fault, first_bad=divmod(tally.first_bad, job.got.cols))
+            if self._wrote_outside(self.arrays[output], job.got):
+                where = "in the padding or the guard bytes round it"
+                return Verdict(f"it wrote outside {output.name}, {where}")
         return Verdict(None, tally.worst_share)
 
     def _wrote_outside(self, array: Guarded, own: View) -> bool:
         self._kernels.erase(own)
         return self._kernels.checksum(array.buffer) != 0
 
-    def _describe(self, tally: Tally) -> str:
-        d = self.problem.d
+    def _describe(self, output: Operand, tally: Tally) -> str:
+        d = self.problem.operands[output]
         place = np.unravel_index(tally.first_bad, [axis.size for axis in d.axes])
         unwritten = f" ({tally.not_a_number:,} NaN or never written)" if tally.not_a_number else ""
+        element = f"{output.name}[{', '.join(map(str, place))}]"
         counted = ", counted through the batch," if d.batch else ""
         return (
             f"{tally.bad:,} of {d.size:,} elements are wrong on {self._inputs}"
             f"{unwritten}, within rows {tally.first_row} to {tally.last_row}{counted} and columns "
-            f"{tally.first_col} to {tally.last_col}; D[{', '.join(map(str, place))}] is "
+            f"{tally.first_col} to {tally.last_col}; {element} is "
             f"{tally.got:.6g}, and should be {tally.want:.6g} +- {tally.allowed:.2g}"
         )

@@ -15,6 +15,7 @@ struct Gating {
   Bound bound;
   int64_t gate_step, up_start;  // 1 and N, or 2 and 1 where the columns alternate
   double limit;                 // gpt-oss's, or else negative
+  double roundoff;              // of a quantisation that follows the rounding to `gated`'s type
   Squares* squares;
 };
 
@@ -43,8 +44,9 @@ extern "C" __global__ void gate(Gating job) {
       const double drift = 1.13 * slack[0] * (fabs(up) + slack[1]) + fabs(opening) * slack[1];
       // Two roundings, the kernel's and this one, each spread evenly over one spacing.
       const double error = drift + spacing(fabs(value) + drift, bound) * sqrt(2 / 12.0);
+      const double quantising = job.roundoff * value;  // the most; spread evenly either way
       job.gated.write(place * job.gated.cols + col, value);
-      values += value * value, errors += error * error;
+      values += value * value, errors += error * error + quantising * quantising / 3;
     }
     atomicAdd(&job.squares[place].values, float(values));
     atomicAdd(&job.squares[place].errors, float(errors));

@@ -1,16 +1,13 @@
 // The lab's own kernels. Each takes one struct, mirrored in kernels.py, and strides over its work.
 #include "experts.cuh"
+#include "formats.cuh"
 #include "judge.cuh"
+#include "random.cuh"
 #include "view.cuh"
 
-// The finaliser of SplitMix64.
-__forceinline__ uint64_t mixed(uint64_t x) {
-  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
-  x = (x ^ x >> 27) * 0x94d049bb133111eb;
-  return x ^ x >> 31;
-}
+enum class Values : int { normal, integers, factors, powers_of_two, words };
 
-enum class Values : int { normal, integers, factors, powers_of_two };
+constexpr int tf32_dropped = 0x1fff, tf32_tie = 0x1000;  // among the bits of an fp32
 
 struct Fill {
   View view;
@@ -23,15 +20,19 @@ struct Fill {
 // A value depends on the seed and the element's coordinates alone, so views of any layout agree.
 extern "C" __global__ void fill(Fill job) {
   for_each(job.view.count(), [&](int64_t i) {
-    const uint64_t bits = mixed(mixed(job.seed) + 0x9e3779b97f4a7c15 * i);
-    const float u = ((bits >> 40) + 1) * 0x1p-24f, v = (bits & 0xffffff) * 0x1p-24f;
-    float value = job.scale * sqrtf(-2 * logf(u)) * cospif(2 * v);
-    if (job.values == Values::integers) value = job.scale * (int(uint32_t(bits) % 9) - 4);
-    if (job.values == Values::factors) value = 0.25f + u;
-    if (job.values == Values::powers_of_two) value = 0.25f * (1 << bits % 2);
-    value = with_type(job.rounded_to,
-                      [&]<class T>(T) { return ptx::to_float(ptx::from_float<T>(value)); });
-    job.view.write(i, value);
+    const uint64_t bits = random_bits(job.seed, i);
+    if (job.values == Values::words) {
+      static_cast<uint32_t*>(job.view.data)[job.view.place(i)] = bits;
+      return;
+    }
+    const float turn = (bits & 0xffffff) * 0x1p-24f;
+    float value = sqrtf(-2 * logf(uniform(bits))) * cospif(2 * turn);
+    if (job.values == Values::integers) value = int(uint32_t(bits) % 9) - 4;
+    if (job.values >= Values::factors) value = factor(bits, job.values == Values::powers_of_two);
+    value *= job.scale;
+    // Ways of rounding to the nearest tf32 differ on a tie, so none is drawn.
+    if ((__float_as_int(value) & tf32_dropped) == tf32_tie) value *= 1 + 0x1p-22f;
+    job.view.write(i, rounded(value, job.rounded_to));
   });
 }
 
@@ -46,10 +47,15 @@ extern "C" __global__ void erase(View view) {
 
 struct Copy {
   View source, target;
+  int to_tf32;
 };
 
 extern "C" __global__ void copy(Copy job) {
-  for_each(job.target.count(), [&](int64_t i) { job.target.write(i, job.source.read(i)); });
+  for_each(job.target.count(), [&](int64_t i) {
+    const float value = job.source.read(i);
+    const float nearest = __int_as_float((__float_as_int(value) + tf32_tie) & ~tf32_dropped);
+    job.target.write(i, job.to_tf32 ? nearest : value);
+  });
 }
 
 struct Scan {
@@ -76,6 +82,7 @@ struct Tally {
 struct Compare {
   View got, sum, c, bias, scale_a, scale_b, scale_out, up;
   View slack;  // of each sum, beyond what the bound allows them all
+  View other;  // sums that are right too, as is anything between them and `sum`
   Bound bound;
   Tally* tally;
   int64_t explain;
@@ -87,10 +94,11 @@ extern "C" __global__ void compare(Compare job) {
   for_each(job.got.count(), [&](int64_t i) {
     const float got = job.got.read(i);
     const double scale = double(job.scale_a.read(i, 1)) * job.scale_b.read(i, 1);
-    const Terms terms{job.sum.read(i), job.c.read(i), job.bias.read(i), scale,
+    const double sum = job.sum.read(i), other = job.other.read(i, sum);
+    const Terms terms{(sum + other) / 2, job.c.read(i), job.bias.read(i), scale,
                       double(job.up.read(i, job.bound.gated ? 0 : 1)) * job.scale_out.read(i, 1)};
     Bound bound = job.bound;
-    bound.sum_absolute += job.slack.read(i);
+    bound.sum_absolute += job.slack.read(i) + fabs(sum - other) / 2;
     const Judgement seen = judge(got, terms, bound);
     if (i == job.explain) all.got = got, all.want = seen.want, all.allowed = seen.allowed;
     own.worst_share = fmaxf(own.worst_share, seen.share);

@@ -1,4 +1,4 @@
-"""Calls the lab's own kernels. The structs mirror those in kernels.cu and experts.cuh."""
+"""Calls the lab's own kernels. The structs mirror those in kernels.cu and its headers."""
 
 import ctypes
 from ctypes import Structure, c_double, c_float, c_int, c_int64, c_uint64
@@ -17,7 +17,8 @@ from harness.spec.operands import SCALE_A, SCALE_B, SCALE_OUT, Operand
 
 SOURCE = Path(__file__).with_name("kernels.cu")
 ERASED = 0xFF  # NaN in every element type
-_FACTORS = (SCALE_A, SCALE_B, SCALE_OUT, Operand.EXPERT_WEIGHTS)
+_FACTORS = (SCALE_A, SCALE_B, SCALE_OUT, Operand.SCALE_DOWN, Operand.EXPERT_WEIGHTS)
+_WORDS = 4  # among `Values`
 
 
 class Fill(Structure):
@@ -31,7 +32,7 @@ class Fill(Structure):
 
 
 class Copy(Structure):
-    _fields_ = (("source", View), ("target", View))
+    _fields_ = (("source", View), ("target", View), ("to_tf32", c_int))
 
 
 class Scan(Structure):
@@ -49,7 +50,7 @@ class Tally(Structure):
 class Compare(Structure):
     _fields_ = (
         *((name, View) for name in ("got", "sum", "c", "bias")),
-        *((name, View) for name in ("scale_a", "scale_b", "scale_out", "up", "slack")),
+        *((name, View) for name in ("scale_a", "scale_b", "scale_out", "up", "slack", "other")),
         ("bound", Bound),
         ("tally", c_uint64),
         ("explain", c_int64),
@@ -61,7 +62,7 @@ class Gating(Structure):
         *((name, View) for name in ("sums", "bias", "gated")),
         ("bound", Bound),
         *((name, c_int64) for name in ("gate_step", "up_start")),
-        ("limit", c_double),
+        *((name, c_double) for name in ("limit", "roundoff")),
         ("squares", c_uint64),
     )
 
@@ -73,6 +74,38 @@ class Combining(Structure):
         ("deviation", c_double),
         *((name, c_uint64) for name in ("place_of", "squares")),
     )
+
+
+class Blocks(Structure):
+    _fields_ = (
+        *((name, View) for name in ("numbers", "values", "scales")),
+        ("rows_sharing", c_int64),
+    )
+
+
+class Words(Structure):
+    _fields_ = (("words", View), ("values", View))
+
+
+class PackedView(Structure):
+    _fields_ = (
+        ("bytes", View),
+        *((name, c_int) for name in ("block_bytes", "groups", "is_mxfp4", "has_zeros")),
+        ("scale_type", c_int),
+    )
+
+
+class Drawing(Structure):
+    _fields_ = (
+        ("weight", PackedView),
+        ("seed", c_uint64),
+        ("scale", c_float),
+        ("powers_of_two", c_int),
+    )
+
+
+class Unpacking(Structure):
+    _fields_ = (("weight", PackedView), ("numbers", View), ("order", c_uint64))
 
 
 class Pause(Structure):
@@ -88,7 +121,17 @@ ARGUMENTS = {
     "copy": Copy,
     "gate": Gating,
     "combine": Combining,
+    "dequantise": Blocks,
+    "quantise": Blocks,
+    "unpack_words": Words,
+    "draw_packed": Drawing,
+    "unpack": Unpacking,
 }
+
+
+def seed_of(inputs: Inputs, operand: Operand) -> int:
+    """Each operand gets values of its own."""
+    return inputs.seed << 8 | operand
 
 
 class LabKernels:
@@ -100,39 +143,41 @@ class LabKernels:
         self._functions = {name: device.function(kernel, name) for name in ARGUMENTS}
         self._answer = Buffer(ctypes.sizeof(Tally))
 
-    def fill(self, view: View, inputs: Inputs, operand: Operand, like: DType | None = None) -> None:
-        """Each operand gets values of its own, rounded as `like` would hold them."""
-        values = 2 * (operand in _FACTORS) + inputs.integers
+    def fill(
+        self,
+        view: View,
+        inputs: Inputs,
+        operand: Operand,
+        like: DType | None = None,
+        times: float = 1,
+    ) -> None:
+        """The values are multiplied by `times`, and then rounded as `like` would hold them."""
+        is_factor = operand in _FACTORS
+        values, scale = 2 * is_factor + inputs.integers, times * (1 if is_factor else inputs.scale)
         rounding = type_number(like) if like else view.type
-        self._launch("fill", Fill(view, inputs.seed << 8 | operand, inputs.scale, values, rounding))
+        self.launch("fill", Fill(view, seed_of(inputs, operand), scale, values, rounding))
+
+    def fill_words(self, view: View, inputs: Inputs, operand: Operand) -> None:
+        self.launch("fill", Fill(view, seed_of(inputs, operand), 1, _WORDS, view.type))
 
     def erase(self, view: View) -> None:
-        self._launch("erase", view)
-
-    def copy(self, source: View, target: View) -> None:
-        self._launch("copy", Copy(source, target))
-
-    def gate(self, job: Gating) -> None:
-        self._launch("gate", job)
-
-    def combine(self, job: Combining) -> None:
-        self._launch("combine", job)
+        self.launch("erase", view)
 
     def checksum(self, buffer: Buffer) -> int:
         self._answer.fill(0, self.stream)
-        self._launch("checksum", Scan(buffer.address, buffer.size // 8, self._answer.address))
+        self.launch("checksum", Scan(buffer.address, buffer.size // 8, self._answer.address))
         return int.from_bytes(self._answer.read(self.stream)[:8], "little")
 
     def compare(self, job: Compare, explain: int = -1) -> Tally:
         self._answer.write(bytes(Tally(0, 0, 2**64 - 1, 2**31 - 1, -1, 2**31 - 1, -1)), self.stream)
         job.tally, job.explain = self._answer.address, explain
-        self._launch("compare", job)
+        self.launch("compare", job)
         return Tally.from_buffer_copy(self._answer.read(self.stream))
 
     def pause(self, cycles: int) -> None:
         launch_with_struct(self._functions["pause"], 1, 1, Pause(cycles), self.stream.handle)
 
-    def _launch(self, name: str, argument: Structure) -> None:
+    def launch(self, name: str, argument: Structure) -> None:
         grid = 8 * self.device.spec.sms
         launch_with_struct(self._functions[name], grid, 256, argument, self.stream.handle)
 

@@ -15,6 +15,10 @@ __forceinline__ auto with_type(Type type, Visit visit) {
   return visit(fp32{});
 }
 
+__forceinline__ float rounded(float value, Type type) {
+  return with_type(type, [&]<class T>(T) { return ptx::to_float(ptx::from_float<T>(value)); });
+}
+
 // Mirrors `View` in view.py. An index counts along a row, then down, then through the batch. One
 // beyond the last matrix starts again, so a view with no batch serves every product.
 struct View {

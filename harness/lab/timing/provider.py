@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
+from harness.lab.check.formats import format_of
 from harness.lab.check.references import reference_for
 from harness.spec import DeviceSpec, Problem, Unsupported
 from harness.spec.aspects.aspect import SINGLE
@@ -116,6 +117,7 @@ def time_limit(problem: Problem) -> float:
 def require_room(problem: Problem, memory_bytes: int, holder: str) -> None:
     """The lab holds the operands twice, to check and to time, and a reference beside them."""
     needed = 2 * problem.bytes_moved + reference_for(problem).bytes_needed(problem)
+    needed += sum(numbers.extent[1] for numbers in format_of(problem).expanded().values())
     if needed > memory_bytes:
         raise InputError(
             f"{problem} needs about {needed / 2**30:,.0f} GiB of GPU memory to check and time, "

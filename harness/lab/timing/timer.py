@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 from harness.gpu.launcher import Launcher, Runnable
 from harness.gpu.stream import Event, Graph
 from harness.lab.check.kernels import LabKernels
-from harness.lab.timing.buffers import RotatingBuffers
+from harness.lab.timing.buffers import OnOwnArrays, RotatingBuffers
 from harness.spec import ceil_div
 from harness.storage.regime import Regime
 
@@ -39,6 +39,8 @@ class Sampler:
     ) -> None:
         if spaced and isinstance(runnable, Launcher):
             runnable = runnable.after_other_work()
+        if isinstance(runnable, OnOwnArrays):
+            buffers = runnable.buffers
         self._spacer_us = _spacer_microseconds(kernels) if spaced else 0
         self._runnable, self._buffers, self._kernels = runnable, buffers, kernels
         self._start, self._end = Event(), Event()

@@ -21,7 +21,7 @@ def bytes_touched(problem: Problem) -> int:
         return problem.bytes_moved
     if problem.m >= _SURE_TO_BE_USED * grouping.count:  # and too many to draw in a moment
         return problem.bytes_moved
-    drawn = integer_operands(problem, SEED, for_timing=True)
+    drawn = integer_operands(problem, SEED, for_timing=True, with_codes=False)
     if isinstance(grouping, Experts):
         used = len(np.unique(drawn[Operand.EXPERT_IDS]))
     else:

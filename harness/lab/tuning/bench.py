@@ -10,12 +10,14 @@ from harness.gpu.cublaslt import Call
 from harness.gpu.device import Device
 from harness.gpu.launcher import Launcher, Runnable
 from harness.lab.baselines.cublas import CUBLAS, AgainstCublas
+from harness.lab.baselines.stand_in import stand_in
 from harness.lab.baselines.torch_peer import TORCH, TorchPeer
 from harness.lab.baselines.triton_peer import TRITON, triton_candidates
 from harness.lab.check.bound import Inputs
 from harness.lab.check.checker import Checker
 from harness.lab.isolation.worker import Channel
 from harness.lab.series import Series
+from harness.lab.timing.buffers import OnOwnArrays, RotatingBuffers
 from harness.lab.timing.comparison import AGAIN, Samples
 from harness.lab.timing.provider import Case, Provider
 from harness.lab.timing.timer import Timer
@@ -46,13 +48,18 @@ class Bench(Series):
             keys = [case.key(provider.name) for provider in case.providers]
             if all(key in self._rows for key in keys):
                 row = one_row(*(self._rows[key] for key in keys))
-                note = layout_note(shape.problem)
-                rows.append(replace(row, group=shape.group, calls=shape.calls, layout=note))
+                row = replace(row, group=shape.group, calls=shape.calls)
+                theirs = stand_in(shape.problem)[1] if _is_for_torch(shape.problem) else None
+                rows.append(replace(row, layout=layout_note(shape.problem), torch_runs=theirs))
         return Results(self._machine, rows, "bench", complete=len(rows) == len(self._shapes))
 
 
+def _is_for_torch(problem: Problem) -> bool:
+    return bool(problem.aspects) or problem.numerics.tf32
+
+
 def _case_of(problem: Problem) -> Case[Provider]:
-    peer, module = (TORCH, "torch") if problem.aspects else (TRITON, "triton")
+    peer, module = (TORCH, "torch") if _is_for_torch(problem) else (TRITON, "triton")
     ours: list[Provider] = [TUNED, UNTUNED, AUTO]
     return Case(problem, [*ours, peer] if find_spec(module) else ours)
 
@@ -106,14 +113,17 @@ class BenchComparison(AgainstCublas):
         self._runners[name] = self._parts.setdefault(self._problem, {})[name] = run
 
     def _load_torch(self) -> None:
+        theirs, _ = stand_in(self._problem)
         try:
-            peer = TorchPeer(self._problem)
-            peer.start(self._buffers.addresses(0), self._kernels.stream.handle)
+            peer = TorchPeer(theirs)
+            is_same = theirs == self._problem
+            buffers = self._buffers if is_same else RotatingBuffers(theirs, self._kernels)
+            peer.start(buffers.addresses(0), self._kernels.stream.handle)
         except Unsupported as refusal:
             self._drop(TORCH.name, DECLINED, str(refusal))
             return
         self._kernels.stream.synchronize()  # so that a fault is known to be its own
-        self._runners[TORCH.name], self._is_torch_unchecked = peer, True
+        self._runners[TORCH.name], self._is_torch_unchecked = OnOwnArrays(peer, buffers), True
         self._parts.setdefault(self._problem, {})
 
     def _check(self, checkers: Sequence[Checker], doing: str) -> None:
@@ -121,10 +131,12 @@ class BenchComparison(AgainstCublas):
         if not self._is_torch_unchecked:
             return
         (checker,), self._is_torch_unchecked = checkers, False
+        if (theirs := stand_in(self._problem)[0]) != self._problem:
+            checker = Checker(theirs, self._kernels)
         checker.load(Inputs(random.getrandbits(48), for_peer=True))
         self._kernels.stream.synchronize()
         self._watch(TORCH.name)
-        fault = checker.check(TorchPeer(self._problem, checked=True)).fault
+        fault = checker.check(TorchPeer(theirs, checked=True)).fault
         self._channel.watch()
         if fault:
             self._drop(TORCH.name, WRONG, fault)
@@ -137,7 +149,7 @@ class BenchComparison(AgainstCublas):
         return runs[timer.finalists(most=1)[0]]
 
     def _is_also_timed_serially(self, name: str) -> bool:
-        return name == TUNED.name and not self._problem.aspects
+        return name == TUNED.name and not _is_for_torch(self._problem)
 
     def _baselines(self) -> dict[str, Runnable]:
         if self._problem.aspects and not self._suits_cublas():

@@ -53,12 +53,12 @@ def speed(row: Row) -> float:
 def bench_page(results: Results) -> Page:
     if not results.rows:
         return [NO_SHAPES, *bench_footer(results)]
-    ordinary, with_grouping = split(results)
+    ordinary, against_torch = split(results)
     page: list[Table | str] = []
     if ordinary.rows:
         page += [shape_table(ordinary, "By shape"), group_table(ordinary, "By group")]
         page.append(f"{RATIOS} {SHAPE_KEY} {GROUP_KEY}")
-    if rows := with_grouping.rows:
+    if rows := against_torch.rows:
         title = f"Against {common.PYTORCH}, by"
         page += [
             grouped.shape_table(rows, f"{title} shape"),
@@ -70,9 +70,9 @@ def bench_page(results: Results) -> Page:
 
 
 def split(results: Results) -> tuple[Results, Results]:
-    """The ordinary products, and those with a grouping. Their baselines differ."""
-    ordinary = [row for row in results.rows if row.products is None]
-    others = [row for row in results.rows if row.products is not None]
+    """The ordinary products, and those whose baseline is PyTorch."""
+    ordinary = [row for row in results.rows if not (row.products or row.torch_runs)]
+    others = [row for row in results.rows if row.products or row.torch_runs]
     return replace(results, rows=ordinary), replace(results, rows=others)
 
 

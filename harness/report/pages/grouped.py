@@ -1,4 +1,4 @@
-"""A benchmark's batched, grouped and expert rows, whose baseline is PyTorch."""
+"""A benchmark's batched, grouped, expert, quantised and tf32 rows, whose baseline is PyTorch."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ KEY = (
     f'Ratios are speeds. "Untuned" is the cost model\'s pick, and is "vs {PYTORCH}" where nothing '
     "was tuned. A group's figures are geometric means over its timed shapes."
 )
-_UNTUNED = f"untuned vs {PYTORCH}"
+_UNTUNED, _THEIRS = f"untuned vs {PYTORCH}", f"{PYTORCH} runs"
 
 
 def shape_table(rows: Sequence[Row], title: str) -> Table:
@@ -39,6 +39,7 @@ def _figures(row: Row) -> dict[str, str]:
         f"vs {TUNED}": common.against_tuned(row),
         "time": duration(row.microseconds),
         PYTORCH: duration(row.torch_microseconds),
+        _THEIRS: row.torch_runs or "",
         "TFLOP/s": decimal(row.tflops),
         "% of floor": percent(quotient(row.floor_microseconds, row.microseconds)),
         "auto runs": row.auto_backend or "",
@@ -56,6 +57,7 @@ def _group_cells(name: str, rows: Sequence[Row]) -> dict[str, str]:
         "group": name,
         "shapes": count(len(rows)),
         "not timed": count(len(rows) - len(timed) or None),
+        _THEIRS: "; ".join(dict.fromkeys(row.torch_runs for row in rows if row.torch_runs)),
         _UNTUNED: ratio(mean(row.untuned_vs_torch for row in timed)),
         f"vs {PYTORCH}": ratio(mean(row.vs_torch for row in timed)),
         "the floor allows": ratio(mean(allowed), places=2),

@@ -52,7 +52,8 @@ def compulsory_bytes(row: Row) -> int:
     if row.dtype not in DTYPES or row.baseline == ORDINARY_PRODUCT:
         return 0
     inputs = (row.m + row.n) * row.k if row.op == "gemm" else row.m * row.n
-    return (inputs + row.m * row.n) * DTYPES[row.dtype].size
+    size = DTYPES[row.dtype].size
+    return inputs * size + row.m * row.n * (1 if row.op == "quantize" else size)
 
 
 def terabytes_per_second(row: Row) -> float | None:

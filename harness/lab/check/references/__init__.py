@@ -3,7 +3,7 @@
 from harness.lab.check.references.experts import ExpertsReference
 from harness.lab.check.references.grouped import GroupedReference, RowGroupsReference
 from harness.lab.check.references.plain import PlainReference
-from harness.lab.check.references.quantised import HostReference
+from harness.lab.check.references.quantize import QuantizeReference
 from harness.lab.check.references.reference import Reference
 from harness.spec import UP, Problem, RowGroups
 from harness.spec.aspects.aspect import UNQUANTISED, Grouping
@@ -20,13 +20,17 @@ _OF_GROUPING: dict[type[Grouping], type[Reference]] = {
     RowGroups: RowGroupsReference,
     Experts: ExpertsReference,
 }
-_INSIDE_A_LAYER = (UP, Operand.SOURCES, Operand.PREACTIVATION)
+_INSIDE_A_LAYER = (UP, Operand.SOURCES, Operand.PREACTIVATION, Operand.SCALE_D)
 
 
 def reference_for(problem: Problem) -> type[Reference]:
-    if problem.quantisation != UNQUANTISED:
-        return HostReference
+    if problem.op == "quantize":
+        return QuantizeReference
+    if problem.numerics.tf32 and (problem.up or isinstance(problem.grouping, Experts)):
+        raise InputError(f"there is no reference for {problem}: tf32 is for ungated products")
     is_part = problem.interleaved or any(o in problem.operands for o in _INSIDE_A_LAYER)
     if type(problem.grouping) not in _OF_GROUPING or (problem.aspects and is_part):
         raise InputError(f"there is no reference for {problem}: check a whole layer's forward pass")
-    return _OF_GROUPING[type(problem.grouping)]
+    is_converted = problem.quantisation != UNQUANTISED or problem.numerics.tf32
+    reference = _OF_GROUPING[type(problem.grouping)]
+    return GroupedReference if is_converted and reference is PlainReference else reference

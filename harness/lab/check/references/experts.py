@@ -7,6 +7,7 @@ import numpy as np
 
 from harness.gpu.memory import Buffer
 from harness.lab.check.bound import Inputs, bound_for
+from harness.lab.check.guarded import Guarded
 from harness.lab.check.kernels import Combining, Compare, Gating
 from harness.lab.check.references.products import Products
 from harness.lab.check.references.reference import Reference
@@ -41,16 +42,17 @@ class ExpertsReference(Reference):
         )
         self._gated = self._array(Matrix.aligned(places, n, problem.dtype))
         self._squares = Buffer(2 * FP32.size * places)
-        self._products = Products(self._kernels, problem.dtype)
+        self._products = Products(self._kernels, self._format.dtype)
 
     def compute(self, inputs: Inputs, integers: Given) -> Compare:
-        problem, products, arrays = self._problem, self._products, self._arrays
+        problem, products = self._problem, self._products
+        arrays = self._format.numbers(self._kernels, self._arrays)
         n, k = problem.n, problem.k
         stretches = self._route(integers[Operand.EXPERT_IDS])
         for buffer in (self._halves.buffer, self._outputs.buffer, self._squares):
             buffer.fill(0, self._kernels.stream)
         for expert, places in enumerate(stretches):
-            tokens = products.copy_of(self._tokens_at(places))
+            tokens = products.copy_of(self._tokens_at(arrays[A], places))
             weight = products.copy_of(arrays[B].part(expert, range(2 * n), range(k)))
             products.multiply(tokens, weight, k, self._halves, places)
         self._gate(inputs)
@@ -59,6 +61,7 @@ class ExpertsReference(Reference):
             weight = products.copy_of(arrays[Operand.DOWN].part(expert, range(k), range(n)))
             products.multiply(gated, weight, n, self._outputs, places)
         self._combine(inputs)
+        self._kernels.stream.synchronize()  # before the numbers are freed
         # All that is left to allow for is the output's own rounding.
         bound = bound_for(problem.replace(k=0, operations=()), inputs)
         return Compare(arrays[D].view, self._want.view, slack=self._slack.view, bound=bound)
@@ -74,20 +77,20 @@ class ExpertsReference(Reference):
         starts = experts[slots].searchsorted(range(count + 1)).tolist()
         return list(map(range, starts, starts[1:]))
 
-    def _tokens_at(self, places: range) -> View:
-        x = self._problem.a
+    def _tokens_at(self, tokens: Guarded, places: range) -> View:
+        x = tokens.matrix
         rows = Matrix(len(places), x.cols, x.dtype, x.row_stride, x.col_stride)
         row_of = self._token_of.address + places.start * INT32.size
-        return view_of(rows, self._arrays[A].address, row_of)
+        return view_of(rows, tokens.address, row_of)
 
     def _bias(self, operand: Operand, length: int) -> View:
         bias = self._arrays.get(operand)
         return bias.line_for_each(self._expert_of, length) if bias else View()
 
     def _gate(self, inputs: Inputs) -> None:
-        problem = self._problem
-        typical = math.sqrt(inputs.mean_square * inputs.of(problem, B).mean_square)
-        self._kernels.gate(
+        problem, typical = self._problem, self._format.typical_term(inputs)
+        self._kernels.launch(
+            "gate",
             Gating(
                 self._halves.view,
                 self._bias(BIAS, 2 * problem.n),
@@ -95,17 +98,19 @@ class ExpertsReference(Reference):
                 bound_for(problem.replace(d=problem.a), inputs, typical_term=typical),
                 *((2, 1) if self._layer.alternates else (1, problem.n)),
                 -1 if problem.limit is None else problem.limit,
+                self._format.hidden_roundoff,
                 self._squares.address,
-            )
+            ),
         )
 
     def _combine(self, inputs: Inputs) -> None:
         problem = self._problem
-        deviation = math.sqrt(inputs.of(problem, Operand.DOWN).mean_square)
+        deviation = math.sqrt(self._format.mean_square(inputs, Operand.DOWN))
         down = problem.replace(k=problem.n, d=problem.a, operations=())
         typical = deviation / math.sqrt(max(problem.n, 1))
         never_whole = Inputs(inputs.seed, for_peer=inputs.for_peer)
-        self._kernels.combine(
+        self._kernels.launch(
+            "combine",
             Combining(
                 self._outputs.view,
                 self._bias(Operand.DOWN_BIAS, problem.k),
@@ -116,5 +121,5 @@ class ExpertsReference(Reference):
                 deviation,
                 self._place_of.address,
                 self._squares.address,
-            )
+            ),
         )

@@ -8,7 +8,7 @@ from harness.lab.check.kernels import Compare
 from harness.lab.check.references.reference import Reference
 from harness.lab.check.view import View, view_of
 from harness.spec import UP, A, B, D, Problem
-from harness.spec.dtypes import FP16, FP32
+from harness.spec.dtypes import FP32
 from harness.spec.epilogue.operation import Given
 from harness.spec.matrix import Matrix
 from harness.spec.operands import Operand, address_list
@@ -24,7 +24,7 @@ class PlainReference(Reference):
         self._sums: dict[Operand, Guarded] = {}
         if 0 in (m, n, k):
             return
-        dtype = FP16 if problem.dtype.is_fp8 else problem.dtype  # which holds every fp8 value
+        dtype = self._format.dtype
         a, b = (Matrix.aligned(rows, k, dtype) for rows in (m, n))
         d = Matrix.aligned(m, n, FP32)
         self._a, self._b = self._array(a), self._array(b)

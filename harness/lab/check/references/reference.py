@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
 from harness.lab.check.bound import Inputs, bound_for
+from harness.lab.check.formats import format_of
 from harness.lab.check.guarded import Guarded
 from harness.lab.check.kernels import Compare, LabKernels
 from harness.lab.check.view import View, view_of
@@ -24,12 +25,12 @@ class Reference(ABC):
         fp16_sums: bool = False,
     ) -> None:
         self._problem, self._arrays, self._kernels = problem, arrays, kernels
-        self._fp16_sums = fp16_sums
+        self._fp16_sums, self._format = fp16_sums, format_of(problem)
         self._allocate()
 
     @staticmethod
     def bytes_needed(problem: Problem) -> int:
-        """Roughly, on the GPU. Raises `InputError` for a problem that is beyond it."""
+        """Roughly, on the GPU, and apart from the numbers of quantised factors."""
         return problem.bytes_moved + (2 * problem.d.size if problem.op == "gemm" else 0)
 
     @abstractmethod
@@ -39,10 +40,14 @@ class Reference(ABC):
     def compute(self, inputs: Inputs, integers: Given) -> Compare:
         """`integers` are the operands that the host drew, such as the offsets."""
 
+    def comparisons(self, inputs: Inputs, integers: Given) -> dict[Operand, Compare]:
+        """For each output. D's comes last."""
+        return {D: self.compute(inputs, integers)}
+
     def _array(self, matrix: Matrix) -> Guarded:
         return Guarded(matrix, self._kernels.stream)
 
-    def _after_epilogue(self, sums: View, inputs: Inputs, typical: float | None = None) -> Compare:
+    def _after_epilogue(self, sums: View, inputs: Inputs) -> Compare:
         """The comparison of D with these sums, once the epilogue has been applied to them."""
         problem = self._problem
         own = {o for operation in problem.operations for o in operation.operands}
@@ -50,7 +55,7 @@ class Reference(ABC):
             self._term(operand) if operand in own else View()
             for operand in (C, BIAS, SCALE_A, SCALE_B, Operand.SCALE_OUT)
         )
-        bound = bound_for(problem, inputs, self._fp16_sums, typical)
+        bound = bound_for(problem, inputs, self._fp16_sums, self._format.typical_term(inputs))
         return Compare(self._arrays[D].view, sums, *terms, bound=bound)
 
     def _term(self, operand: Operand) -> View:
