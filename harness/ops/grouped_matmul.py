@@ -16,6 +16,8 @@ from harness.spec.errors import InputError
 from harness.spec.operands import Operand
 from harness.spec.route import Route
 
+_OFFSETS = int(OFFSETS)  # Dynamo cannot index by an `Operand`
+
 
 def grouped_matmul(
     a: Any,
@@ -108,8 +110,8 @@ def _with_group_axis(operand: Operand, given: Argument, count: int) -> Argument:
 
 
 def _result_of(arrays: Sequence[Any], options: Options) -> tuple[Sequence[int], Any]:
-    a, b = arrays[A], arrays[B]
-    groups = arrays[OFFSETS].shape[:1] if b.ndim == 2 else ()
+    a, b, offsets = arrays[0], arrays[1], arrays[_OFFSETS]
+    groups = offsets.shape[:1] if b.ndim == 2 else ()
     return (*groups, *a.shape[:1], *columns_of(b, options)), result_dtype(a, options)
 
 

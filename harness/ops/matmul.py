@@ -20,6 +20,7 @@ from harness.spec.problem import Problem
 from harness.spec.route import Route
 
 PRECISIONS = (None, "fp32", "tf32")
+_ORDER = int(Operand.ORDER)  # Dynamo cannot index by an `Operand`
 
 
 def matmul(
@@ -93,11 +94,11 @@ def route(
 
 def with_packed_b(arrays: tuple[Any, ...], options: Sequence[Any]) -> tuple[Any, Any]:
     """A B that is a `PackedWeight` becomes its bytes and its description."""
-    if type(weight := arrays[B]) is not PackedWeight:
+    if type(weight := arrays[1]) is not PackedWeight:
         return arrays, options
-    arrays = arrays[A], weight.data, *arrays[B + 1 :]
+    arrays = arrays[0], weight.data, *arrays[2:]
     if weight.order is not None:
-        arrays += (None,) * (Operand.ORDER - len(arrays)) + (weight.order,)
+        arrays += (None,) * (_ORDER - len(arrays)) + (weight.order,)
     return arrays, Options(*options[:-2], weight.description)  # type: ignore[call-arg]
 
 

@@ -36,6 +36,8 @@ NAMES = {
 }
 REQUIRED = (B, Operand.DOWN, Operand.EXPERT_IDS, Operand.EXPERT_WEIGHTS)
 _UNUSED = (None,) * (Operand.PREACTIVATION - BIAS - 1)
+# Dynamo cannot index by an `Operand`.
+_B, _DOWN, _SCALE_B, _SCALE_DOWN = map(int, (B, Operand.DOWN, SCALE_B, Operand.SCALE_DOWN))
 
 
 def moe(
@@ -102,16 +104,16 @@ def with_formats(
     arrays: tuple[Any, ...], options: Options, gate_up_scale: Any = None, down_scale: Any = None
 ) -> tuple[tuple[Any, ...], Options]:
     """Adds block scales, and turns each `PackedWeight` into its bytes and its description."""
-    gate_up, down = arrays[B], arrays[Operand.DOWN]
+    gate_up, down = arrays[_B], arrays[_DOWN]
     is_packed = type(gate_up) is PackedWeight, type(down) is PackedWeight
     if gate_up_scale is None and down_scale is None and not any(is_packed):
         return arrays, options
-    placed = [*arrays, *[None] * (Operand.SCALE_DOWN + 1 - len(arrays))]
-    placed[SCALE_B], placed[Operand.SCALE_DOWN] = gate_up_scale, down_scale
+    placed = [*arrays, *[None] * (_SCALE_DOWN + 1 - len(arrays))]
+    placed[_SCALE_B], placed[_SCALE_DOWN] = gate_up_scale, down_scale
     if any(is_packed):
         if not all(is_packed) or gate_up.order is not None or down.order is not None:
             raise InputError("pack both of the layer's weights or neither, and with no `g_idx`")
-        placed[B], placed[Operand.DOWN] = gate_up.data, down.data
+        placed[_B], placed[_DOWN] = gate_up.data, down.data
         options = Options(*options[:-2], gate_up.description, down.description)
     return tuple(placed), options
 
