@@ -103,6 +103,10 @@ FORMS = {
     "heads": (batch_of_heads(), TWO_CONSUMERS),
     "three axes": (batch_of_three_axes(), SMALL | {"CLUSTER_N": 2}),
     "a batch of fp8": (batch_of_fp8(), SMALL),
+    "a batch of tiles under 64 rows": (
+        Problem.gemm(70, 72, 72, "bf16").with_aspects(Batch((2,))),
+        DECODING | {"BLOCK_M": 32},
+    ),
     "bias and activation": (rows_in(4, (300, 72, 136), epilogue="bias_relu"), TWO_CONSUMERS),
     "the rest unwritten": (regrouped(rows_in(4), zeroes_the_rest=False), SMALL),
     "narrowing": (rows_in(5, epilogue="bias"), NARROWING),
@@ -194,6 +198,18 @@ def test_each_stretch_is_summed_once_and_an_empty_one_is_zero(offsets, depths):
     given = {A: np.ones((24, 240)), B: np.ones((40, 240)), **ends(*offsets)}
     got = run(depth_in(5, (24, 40, 240)), SMALL, given)
     assert (got == np.array(depths)[:, None, None]).all()
+
+
+@pytest.mark.parametrize("cluster", [1, 2])
+@pytest.mark.parametrize(
+    "problem", [rows_in(5, (330, 72, 832)), depth_in(30, (72, 72, 240))], ids=["along M", "along K"]
+)
+def test_drawn_tiles_are_each_computed_and_leave_no_ticket_over(problem, cluster):
+    steps = steps_of("grouped", problem, TWO_SMS, SMALL | {"CLUSTER_N": cluster})
+    assert steps[0].launch.args["dealing"]["tickets"]["count"]
+    result = emulate(steps, problem, device=TWO_SMS)
+    assert not result.findings, result.findings[0]
+    assert int.from_bytes(bytes(result.workspaces["tickets"]), "little") >= 0x7FD3FFA97FB50000
 
 
 def test_sources_outside_every_group_are_never_followed():

@@ -10,7 +10,7 @@ import numpy as np
 
 from harness.kernels.family import Column, Columns
 from harness.kernels.gemm.cost_constants import Constants
-from harness.spec import DeviceSpec, Problem
+from harness.spec import BlockScales, DeviceSpec, Problem
 from harness.spec.matrix import Matrix
 
 
@@ -91,7 +91,9 @@ def _mainloop(
     b = _lines(problem.b, problem.n, of.tile_weights, c)
     wgmmas = np.ceil(of.block_m / 64)
     multiply = wgmmas * np.maximum(c.wgmma_column * of.block_n, c.wgmma_read * (64 + of.block_n))
-    if problem.promotes:  # a lone consumer waits for its own adds
+    if isinstance(problem.quantisation, BlockScales):
+        multiply = _with_block_scales(multiply, of, work)
+    elif problem.promotes:  # a lone consumer waits for its own adds
         multiply = multiply * np.where(of.consumers == 1, 1.8, 1.1)
     receiving = c.line_into_sm * (a.received + b.received)
     requesting = c.line_request * (a.requested / work.cluster_n + b.requested / work.cluster_m)
@@ -119,6 +121,14 @@ def _mainloop(
     )
     first_slot = c.first_slot * np.maximum(receiving, requesting)
     return first_slot + longest(3, path, c.dram * dram, c.l2 * l2, energy)
+
+
+def _with_block_scales(multiply: Column, of: Columns[Any], work: Work) -> Column:
+    """A step's time. These figures are read off an H100's times, and are not part of the fit."""
+    multiply = multiply * np.where(of.swapped, 1.3, 1)  # each column has a scale of its own
+    # A consumer waits for its sums and then scales them, which another consumer only partly hides.
+    step = np.where(of.consumers == 1, 1.5 * multiply + 0.07, multiply + 0.13)
+    return step * np.where(work.cluster_m * work.cluster_n * work.splits > 1, 1, 1.04)
 
 
 def _grid(problem: Problem, of: Columns[Any], m: Column) -> tuple[Column, Column]:

@@ -1,14 +1,22 @@
 // The skeleton of a call with several products: a batch, or groups along M or K.
 //
-// It is persistent, and the workers take the tiles in fixed turns. A tile's place, height and depth
+// It is persistent. A tile's place, height and depth
 // may be known only on the GPU. So the producer's warp alone walks the scheduler, and posts each
 // tile to the consumers, and to the threads that copy what TMA cannot.
 #pragma once
 #include "kernels/gemm/epilogue/tile_writer.cuh"
+#include "kernels/gemm/groups/tile_numbers.cuh"
 #include "kernels/gemm/mainloop/turns.cuh"
 #include "kernels/gemm/scheduler/mailboxes.cuh"
 
 namespace gemm {
+
+// How a launch overlaps its neighbours.
+struct Overlap {
+  int prefetch_steps;
+  int is_early;  // it lets the next one in as soon as it has started
+  NAMED_MEMBERS(Overlap, prefetch_steps, is_early)
+};
 
 // HALF_RING leaves half of the SM's shared memory and registers, so that the next launch can wait
 // there.
@@ -18,6 +26,8 @@ class Grouped {
   using Cluster = typename Tile::Cluster;
   using Slot = typename Mainloop::Slot;
   using Params = typename Mainloop::Params;
+  using Sources = typename Mainloop::Sources;
+  using Numbers = TileNumbers<Cluster>;
   using Assignment = typename Scheduler::Assignment;
   using Index = decltype(Assignment::index);
   using Mail = Mailboxes<1, Assignment>;  // each block of a cluster finds the same tiles
@@ -41,6 +51,7 @@ class Grouped {
   // wgmma reads 64 rows of A, even if the slot has fewer.
   static_assert(sizeof(Slot) >= 64 * 128);
   static constexpr int RING_BYTES = shared_budget(HALF_RING) - sizeof(Staging) - sizeof(Mail) -
+                                    sizeof(typename Numbers::Shared) -
                                     sizeof(Barriers<Tile, MOST_SLOTS>) - 8;
 
  public:
@@ -53,17 +64,21 @@ class Grouped {
     Slot slots[SLOTS];
     Staging staging;
     Mail mail;
+    typename Numbers::Shared drawn;
     Barriers<Tile, SLOTS> barriers;
   };
 
   // The references are to __grid_constant__ parameters of the entry, or they would be copied.
   __forceinline__ static void run(const Params& mainloop, const TensorMap& d_map,
                                   const Epilogue& epilogue,
-                                  const typename Scheduler::Params& schedule) {
+                                  const typename Scheduler::Params& schedule,
+                                  const Dealing& dealing, const Overlap& overlap) {
     Shared& shared = pinned_shared<Shared>();
     const int warp = ptx::warp(), copier = threadIdx.x - 32 * (CONSUMER_WARPS + 1);
     shared.barriers.init(warp, COPY_THREADS);
     if (warp == 2 && ptx::elect_one()) shared.mail.init();
+    if (warp == CONSUMER_WARPS && ptx::elect_one() && dealing.tickets.count > 0)
+      shared.drawn.init();
     if (warp == 3 && ptx::elect_one())
       Mainloop::prefetch_maps(mainloop, epilogue.d.m, epilogue.d.n);
     if (Cluster::BLOCKS > 1)
@@ -73,34 +88,67 @@ class Grouped {
 
     if (warp >= CONSUMER_WARPS) {
       if constexpr (SHIFTS_REGISTERS) ptx::setmaxnreg_dec<PRODUCER_REGISTERS>();
+      if constexpr (Scheduler::KNOWS_AHEAD) {
+        if (warp == CONSUMER_WARPS && ptx::elect_one())
+          prefetch(mainloop, epilogue.d.n, schedule, overlap.prefetch_steps);
+        __syncwarp();
+      }
       ptx::griddepcontrol_wait();
       if (warp == CONSUMER_WARPS)
-        produce(shared, mainloop, epilogue, schedule);
+        produce(shared, mainloop, epilogue, schedule, dealing);
       else if (copier < COPY_THREADS)
         copy(shared, mainloop, epilogue.d.n, copier);
     } else {
       if constexpr (SHIFTS_REGISTERS) ptx::setmaxnreg_inc<CONSUMER_REGISTERS>();
       ptx::griddepcontrol_wait();
-      if (HALF_RING) ptx::griddepcontrol_launch_dependents();
+      if (HALF_RING && overlap.is_early) ptx::griddepcontrol_launch_dependents();
       consume(shared, d_map, epilogue, warp);
     }
   }
 
  private:
+  // This block's part of the cluster's tile.
+  __forceinline__ static Assignment own_part(Assignment tile) {
+    const Coord own = Tile::corner({0, 0}, Cluster::rank());
+    tile.corner = {tile.corner.row + own.row, tile.corner.col + own.col};
+    tile.end_row = smaller(tile.end_row, tile.corner.row + Tile::M);
+    return tile;
+  }
+
+  // Fetches the first steps into L2 while the launch before ends: see dependent_launch.cuh.
+  __forceinline__ static void prefetch(const Params& mainloop, int n, Scheduler scheduler,
+                                       int steps) {
+    for (unsigned turn = 0; steps > 0; ++turn) {
+      const Assignment tile = own_part(scheduler.find(Numbers::fixed(turn)));
+      if (tile.steps == 0) return;
+      const Sources sources(mainloop, tile.corner, tile.end_row, n, tile);
+#pragma unroll 1
+      for (int step = 0; step < tile.steps && steps > 0; ++step, --steps) {
+        sources.prefetch_b(step);
+        sources.prefetch_a(step);
+      }
+    }
+  }
+
   __forceinline__ static void produce(Shared& shared, const Params& mainloop,
                                       const Epilogue& epilogue,
-                                      const typename Scheduler::Params& schedule) {
-    Producer<Mainloop, SLOTS> producer{shared.slots, shared.barriers};  // only one lane's moves on
+                                      const typename Scheduler::Params& schedule,
+                                      const Dealing& dealing) {
+    // Of these two, only the elected lane's move on.
+    Producer<Mainloop, SLOTS> producer{shared.slots, shared.barriers};
+    Numbers numbers(dealing, shared.drawn);
+    if (ptx::elect_one()) numbers.start();
     Scheduler scheduler(schedule);
-    for (unsigned sent = 0;; ++sent) {
-      Assignment tile = scheduler.find((blockIdx.x + sent * gridDim.x) / Cluster::BLOCKS);
-      const Coord own = Tile::corner({0, 0}, Cluster::rank());
-      tile.corner = {tile.corner.row + own.row, tile.corner.col + own.col};
+    for (unsigned turn = 0;; ++turn) {
+      const Assignment tile = own_part(scheduler.find(numbers.number(turn)));
       if (ptx::elect_one()) {
-        shared.mail.send(sent, tile);
-        const typename Mainloop::Sources sources(mainloop, tile.corner, tile.end_row, epilogue.d.n,
-                                                 tile);
-        producer.load(sources, 0, tile.steps, false, [](int) {});
+        shared.mail.send(turn, tile);
+        const Sources sources(mainloop, tile.corner, tile.end_row, epilogue.d.n, tile);
+        // The answer takes about as long as two steps do.
+        producer.load(sources, 0, tile.steps, false, [&](int step) {
+          if (step == larger(0, tile.steps - 2)) numbers.ask(turn + 1);
+        });
+        tile.steps ? numbers.announce(turn + 1) : numbers.finish();
       }
       __syncwarp();
       if (tile.steps == 0) break;

@@ -59,7 +59,11 @@ def microseconds(problem: Problem, of: Columns[Any], device: DeviceSpec) -> Colu
         + c.energy_dram * dram
     )
     total = c.launch + longest(3, path, c.dram * dram, c.l2 * l2, energy)
-    return np.where(workers > 0, total - c.half_ring_saving * of.half_ring, np.inf)
+    return np.where(
+        workers > 0,
+        total + c.cluster_launch * (cluster > 1) - c.half_ring_saving * of.half_ring,
+        np.inf,
+    )
 
 
 def _bytes_of_weights(problem: Problem) -> int:

@@ -1,7 +1,21 @@
+from typing import Any
+
 from harness.kernels.gemm.epilogue.arguments import epilogue_arguments
 from harness.kernels.gemm.formats import format_of
-from harness.kernels.gemm.groups.schedules import Extents, grouping_defines, schedule_of
-from harness.spec import UP, A, B, D, DeviceSpec, Kernel, Launch, Problem, TensorMap
+from harness.kernels.gemm.groups.schedules import Extents, Schedule, grouping_defines, schedule_of
+from harness.spec import (
+    UP,
+    A,
+    B,
+    D,
+    DeviceSpec,
+    Kernel,
+    Launch,
+    Problem,
+    TensorMap,
+    Workspace,
+    ceil_div,
+)
 from harness.spec.operands import Operand
 
 NEEDS_HOPPER = True
@@ -46,6 +60,8 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
 
     args = {
         "schedule": schedule.arguments(tile, workers),
+        "dealing": _dealing(schedule, tile, workers, kernel),
+        "overlap": {"prefetch_steps": 0, "is_early": 1},
         "arrays": {"a": array(A), "b": array(B)} | format.arrays(),
         "epilogue": epilogue_arguments(problem),
         "a": tensor_map(A, kernel.A_BOX_ROWS, kernel.A_BOX_K),
@@ -55,6 +71,16 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
     }
     blocks = workers * cluster
     return [Launch("grouped", blocks, kernel.THREADS, args, kernel.SHARED_BYTES, cluster, True)]
+
+
+def _dealing(
+    schedule: Schedule[Any], tile: Extents, workers: int, kernel: Kernel
+) -> dict[str, object]:
+    """Two rings' worth of steps take longer than block 0 does to set the counter."""
+    fixed_turns = ceil_div(2 * kernel.SLOTS, schedule.fewest_steps(tile))
+    count = max(0, schedule.most_tiles(tile) - fixed_turns * workers)
+    tickets = {"counter": Workspace(8, "tickets") if count else None, "count": count}
+    return {"fixed_turns": fixed_turns, "tickets": tickets}
 
 
 def _gathered(problem: Problem, operand: Operand) -> dict[str, object]:

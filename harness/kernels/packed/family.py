@@ -4,22 +4,15 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-import numpy as np
-
 from harness.kernels.building import steps_of
 from harness.kernels.family import Column, Columns, Hazard, KernelFamily
-from harness.kernels.gemm.cost import longest
-from harness.kernels.gemm.cost_constants import FITTED
 from harness.kernels.gemm.dependent_launch import AT_ONCE
 from harness.kernels.gemm.family import TileConfig, in_runs
-from harness.kernels.gemm.formats.packed import Packed as PackedFormat
+from harness.kernels.packed import cost
 from harness.spec import DeviceSpec, Problem, ceil_div
 from harness.spec.aspects.aspect import SINGLE
 from harness.spec.aspects.packed_weights import DEPTH, PackedWeights
 from harness.spec.program import Step
-
-# In microseconds, for 64 rows of one step: a consumer's own time, and its share of an SM's.
-_DECODE_ALONE, _DECODE_SHARED = 0.2, 0.11
 
 
 @dataclass(frozen=True)
@@ -39,14 +32,14 @@ class Packed(TileConfig):
 
 
 def _candidates() -> Iterator[Packed]:
-    for consumers, rows, splits in product((1, 2, 4), (8, 16, 32, 64, 128), (1, 2, 4, 8)):
+    for consumers, rows, splits in product((1, 2, 4), (8, 16, 32, 64, 128), (1, 2, 3, 4, 8)):
         shape = 64 * consumers, rows, consumers, splits
         if rows <= 64 or consumers == 2:
             yield Packed(*shape, swapped=1)
         if rows <= 64 and consumers <= 2:
             yield Packed(*shape, swapped=1, half_ring=1, lead_us=AT_ONCE)
     for (weights, rows), beside in product(
-        ((128, 128), (128, 192), (256, 64), (256, 96), (256, 128)), (1, 2)
+        ((128, 128), (128, 160), (128, 192), (128, 224), (256, 64), (256, 96), (256, 128)), (1, 2)
     ):
         yield Packed(weights, rows, 2, 0, beside, swapped=1)
 
@@ -69,37 +62,7 @@ class PackedFamily(KernelFamily[Packed]):
         self, problem: Problem, of: Columns[Packed], device: DeviceSpec, m: Column,
         sms_only: bool = False,
     ) -> Column:  # fmt: skip
-        c, steps, splits = FITTED, ceil_div(problem.k, DEPTH), np.maximum(of.splits, 1)
-        cluster = splits * of.cluster_n
-        tiles = np.ceil(m / of.tile_m) * np.ceil(problem.n / of.block_m / of.cluster_n)
-        workers = np.array(device.resident_clusters)[cluster.astype(int) - 1]
-        waves = np.ceil(tiles / np.maximum(workers, 1))
-        together = np.minimum(waves, 1 + of.half_ring)  # blocks on the busiest SM
-        rounds, strips = np.ceil(waves / together), together * of.block_m / 64
-        of_a, of_b = PackedFormat.line_bytes
-        multiply = 2 * c.wgmma_column * of.block_n * strips
-        decode = np.maximum(_DECODE_ALONE * of.block_m / 64 / of.consumers, _DECODE_SHARED * strips)
-        receiving = (
-            c.line_into_sm * together * (of_a * np.minimum(m, of.tile_m) + of_b * of.block_m) / 128
-        )
-        outputs = np.minimum(m, of.tile_m) * of.block_m / 1e6
-        sending = (c.exchange * outputs + c.exchange_column * of.block_n) * (1 - 1 / splits)
-        each = np.where(of.splits, c.skinny_store * outputs + sending, c.between_tiles)
-        path = rounds * (np.ceil(steps / splits) * longest(2, multiply, decode, receiving) + each)
-        path = path + (rounds - 1) * c.skinny_restart * (of.splits > 0)
-        l2 = (
-            tiles
-            * steps
-            * (of_a * np.minimum(m, of.tile_m) + of_b * of.block_m * of.cluster_n)
-            / 1e9
-        )
-        total = (
-            c.launch + c.cluster_launch * (cluster > 1) + c.last_store * outputs * (of.splits == 0)
-        )
-        total = total + longest(3, path, c.dram * problem.b.size / 1e9, c.l2 * l2)
-        return np.where(
-            (workers > 0) & (splits <= steps), total - c.half_ring_saving * of.half_ring, np.inf
-        )
+        return cost.microseconds(problem, of, device, m)
 
     def sum_order(self, problem: Problem, config: Packed) -> Hashable:
         return in_runs(max(config.splits, 1))

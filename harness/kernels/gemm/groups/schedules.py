@@ -73,6 +73,9 @@ class Schedule(ABC, Generic[Own]):
     def typical(self) -> Typical:
         return Typical(self.grouping.products, np.array([self.problem.m]), self.problem.k)
 
+    def fewest_steps(self, tile: Extents) -> int:
+        return max(1, ceil_div(self.problem.k, tile.k))
+
     def most_tiles(self, tile: Extents) -> int:
         tiles = self.most_rows_of_tiles(tile.m) * ceil_div(self.problem.n, tile.n)
         if tiles > _MOST_TILES:
@@ -109,7 +112,7 @@ class Batches(Schedule[Grouping]):
             "grid": self._grid(tile, workers),
             "tiles": self.most_tiles(tile),
             "m": self.problem.m,
-            "steps": max(1, ceil_div(self.problem.k, tile.k)),
+            "steps": self.fewest_steps(tile),
             "sizes": {str(i): axis.size for i, axis in enumerate(self.problem.d.batch)},
         }
 
@@ -140,7 +143,7 @@ class AlongM(Schedule[RowGroups]):
             "offsets": self._offsets(self.problem.m),
             "across": grid["across"],
             "group_rows": grid["group_rows"],
-            "steps": max(1, ceil_div(self.problem.k, tile.k)),
+            "steps": self.fewest_steps(tile),
             "zeroes_the_rest": int(self.grouping.zeroes_the_rest),
         }
 
@@ -166,6 +169,9 @@ class AlongK(Schedule[DepthGroups]):
 
     def place(self, operand: Operand) -> dict[str, int]:
         return {}
+
+    def fewest_steps(self, tile: Extents) -> int:
+        return 1
 
     def map_axes(self, operand: Operand) -> tuple[Axis, ...]:
         # With a size of 1, the axis would count as broadcast.

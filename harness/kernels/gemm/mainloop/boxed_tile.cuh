@@ -61,6 +61,24 @@ struct OperandTile<Boxed<Operand, Place, MOST_ROWS>, ROWS, MULTICAST, IN_CLUSTER
 #pragma unroll
       for (int axis = 0; axis < RANK; ++axis) outer[axis] = place.coordinate(assignment, axis);
     }
+
+    // This block's: the rows before each in the tile, and its coordinates.
+    __forceinline__ void for_each_box(int k, auto visit) const {
+      k += first_k;
+#pragma unroll
+      for (int box = 0; box < BOXES; box += MULTICAST) {
+        const int skipped = (box + (MULTICAST > 1 ? ptx::cluster_rank() : 0)) * BOX_ROWS;
+        if (skipped * 128 >= bytes) break;
+        int at[2 + RANK] = {MN_MAJOR ? row + skipped : k, MN_MAJOR ? k : row + skipped};
+#pragma unroll
+        for (int axis = 0; axis < RANK; ++axis) at[2 + axis] = outer[axis];
+        visit(skipped, at);
+      }
+    }
+
+    __forceinline__ void prefetch(int k) const {
+      for_each_box(k, [&](int, const auto& at) { ptx::tma_prefetch(*map, at); });
+    }
   };
 
   __forceinline__ static void prefetch_maps(const OperandMaps& maps, unsigned) {
@@ -68,20 +86,12 @@ struct OperandTile<Boxed<Operand, Place, MOST_ROWS>, ROWS, MULTICAST, IN_CLUSTER
   }
 
   __forceinline__ void load(const Source& source, int k, ptx::Mbarrier& landed) {
-    k += source.first_k;
-#pragma unroll
-    for (int box = 0; box < BOXES; box += MULTICAST) {
-      const int skipped = (box + (MULTICAST > 1 ? ptx::cluster_rank() : 0)) * BOX_ROWS;
-      if (skipped * 128 >= source.bytes) break;
-      const int row = source.row + skipped;
-      int at[2 + RANK] = {MN_MAJOR ? row : k, MN_MAJOR ? k : row};
-#pragma unroll
-      for (int axis = 0; axis < RANK; ++axis) at[2 + axis] = source.outer[axis];
+    source.for_each_box(k, [&](int skipped, const auto& at) {
       if constexpr (MULTICAST > 1)
         ptx::tma_load_multicast(this->line(skipped), *source.map, at, landed, (1 << MULTICAST) - 1);
       else
         ptx::tma_load(this->line(skipped), *source.map, at, landed);
-    }
+    });
   }
 };
 

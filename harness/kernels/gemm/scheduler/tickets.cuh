@@ -19,6 +19,7 @@ struct Tickets {
   static constexpr uint64_t END = 0x7fd3'ffa9'7fb5'0000;
 
   __forceinline__ void reset() const { ptx::store_relaxed(counter, END - count); }
+  __forceinline__ void use_up() const { ptx::store_relaxed(counter, END); }
   __forceinline__ uint64_t take() const { return ptx::fetch_add_relaxed(counter, 1); }
 
   // `count` if none was left.

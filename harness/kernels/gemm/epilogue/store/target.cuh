@@ -24,7 +24,7 @@ struct PartOfOutput {
   const Index& index;
   const int& end_row;
 
-  __forceinline__ bool clips(Coord at) const { return RANK > 0 || at.row + PIECE_ROWS <= end_row; }
+  __forceinline__ bool clips(Coord at) const { return at.row + PIECE_ROWS <= end_row; }
   __forceinline__ void store(Coord at, const void* buffer) const {
     int coordinates[2 + RANK] = {at.col, at.row};
 #pragma unroll
