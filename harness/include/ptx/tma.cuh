@@ -72,7 +72,7 @@ __forceinline__ void tma_store_wait_read() {
   TMA_IF_RANK(2, "%1, %2", KIND, BEFORE, AFTER, __VA_ARGS__)                                      \
   TMA_IF_RANK(3, "%1, %2, %3", KIND, BEFORE, AFTER, __VA_ARGS__)                                  \
   TMA_IF_RANK(4, "%1, %2, %3, %4", KIND, BEFORE, AFTER, __VA_ARGS__)                              \
-  TMA_IF_RANK(5, "%1, %2, %3, %4, %5", BEFORE, AFTER, __VA_ARGS__)
+  TMA_IF_RANK(5, "%1, %2, %3, %4, %5", KIND, BEFORE, AFTER, __VA_ARGS__)
 #define TMA_IF_RANK(N, COORDINATES, KIND, BEFORE, AFTER, ...)                                     \
   if constexpr (RANK == N)                                                                        \
     asm volatile("cp.async.bulk" KIND ".tensor." #N "d" BEFORE "[%0, {" COORDINATES "}]" AFTER    \
@@ -104,8 +104,9 @@ __forceinline__ void tma_store(const TensorMap& map, const int (&at)[RANK], cons
 }
 
 template <int RANK>
-__forceinline__ void tma_prefetch(const TensorMap& map, const int (&at)[RANK]){
-    TMA_OF_ANY_RANK(".prefetch", ".L2.global ", ";")}
+__forceinline__ void tma_prefetch(const TensorMap& map, const int (&at)[RANK]) {
+  TMA_OF_ANY_RANK(".prefetch", ".L2.global ", ";");
+}
 #undef TMA_OF_ANY_RANK
 #undef TMA_IF_RANK
 
