@@ -4,7 +4,7 @@ import random
 from dataclasses import replace
 
 from harness.kernels.families import FAMILIES
-from harness.ops.custom.steps import after_repacking
+from harness.kernels.repacking import after_repacking
 from harness.ops.select.ranking import best_config
 from harness.spec import Problem
 from harness.spec.dtypes import BF16, E4M3, E5M2, FP16, FP32

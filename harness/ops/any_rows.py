@@ -12,10 +12,10 @@ from typing import Any
 from harness.gpu.cublaslt import Call as CublasCall
 from harness.gpu.device import Device
 from harness.gpu.program import launcher
+from harness.kernels.repacking import repacked_inputs
 from harness.ops.arrays.call import Call
 from harness.ops.arrays.library import Library
 from harness.ops.custom.resize import CustomResizer
-from harness.ops.custom.steps import repacked_inputs
 from harness.ops.launcher_entry import Entry, Launches, Output, entry_for
 from harness.ops.operation import Operation, Prepared, remember
 from harness.ops.request import Options

@@ -10,11 +10,12 @@ from functools import lru_cache, partial
 from typing import Any
 
 from harness.gpu.device import device_at
+from harness.kernels.repacking import after_repacking
 from harness.ops.any_rows import LayerOperation
 from harness.ops.arrays.argument import Argument
 from harness.ops.arrays.dlpack import dense_strides
 from harness.ops.custom.ahead import ahead
-from harness.ops.custom.steps import after_repacking, custom_steps, why_not_custom
+from harness.ops.custom.steps import custom_steps, why_not_custom
 from harness.ops.matmul import parse_one
 from harness.ops.request import Options, Request
 from harness.ops.select.choice import prepare

@@ -13,8 +13,9 @@ from harness.kernels.family import Columns
 from harness.kernels.gemm.dependent_launch import AT_ONCE
 from harness.kernels.gemm.scheduler.partition import LONGEST_LAUNCH, SPLIT_K, partition
 from harness.kernels.persistent.family import Persistent
+from harness.kernels.repacking import after_repacking, repacked_inputs
 from harness.kernels.skinny.family import Skinny
-from harness.ops.custom.steps import after_repacking, custom_steps, repacked_inputs
+from harness.ops.custom.steps import custom_steps
 from harness.ops.select import reuse
 from harness.ops.select import tuned as tuning
 from harness.ops.select.choice import BACKENDS, choose, custom_route

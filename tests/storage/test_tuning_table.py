@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from harness.ops.custom.steps import after_repacking
+from harness.kernels.repacking import after_repacking
 from harness.ops.select.choice import choose
 from harness.ops.select.ranking import is_candidate
 from harness.spec.device import H100

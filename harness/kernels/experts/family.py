@@ -75,7 +75,8 @@ class ExpertsFamily(KernelFamily[ExpertLayer]):
         def steps_for(job: tuple[_Chosen | str, Any]) -> list[Step]:
             part, tile = job
             if isinstance(part, str):
-                return steps_of(f"experts/{part}", problem, device)
+                own_problem = problem if part == "gate_gradient" else _only_routing(problem)
+                return steps_of(f"experts/{part}", own_problem, device)
             own = with_copies(part.family, part.gemm.problem, tile, device)
             return [step.redirected(part.gemm.places) for step in own]
 
@@ -96,6 +97,11 @@ class ExpertsFamily(KernelFamily[ExpertLayer]):
     def facts(self, problem: Problem, config: ExpertLayer, device: DeviceSpec) -> dict[str, str]:
         tiles = (tile for _, tile in _with_tiles(problem, config, device) if tile)
         return {f"GEMM {number}": str(tile) for number, tile in enumerate(tiles, 1)}
+
+
+def _only_routing(problem: Problem) -> Problem:
+    """Without what `route` and `combine` do not read, and would otherwise be compiled for."""
+    return problem.replace(a=problem.d, b=problem.d, operations=())
 
 
 @lru_cache(64)

@@ -6,8 +6,9 @@ from typing import Any
 
 from harness.gpu.device import current_device
 from harness.kernels.families import family_of
+from harness.kernels.repacking import after_repacking
 from harness.lab.timing.traffic import bytes_touched
-from harness.ops.custom.steps import after_repacking, custom_steps, why_not_custom
+from harness.ops.custom.steps import custom_steps, why_not_custom
 from harness.ops.select.choice import Choice, choose, custom_route
 from harness.ops.select.ranking import predicted
 from harness.ops.select.tuned import tuned_for

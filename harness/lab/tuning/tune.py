@@ -14,6 +14,7 @@ from harness.gpu.device import Device, current_device
 from harness.gpu.launcher import Launcher, Runnable
 from harness.kernels.families import stored_form
 from harness.kernels.family import Config
+from harness.kernels.repacking import after_repacking
 from harness.lab.check.checker import Checker
 from harness.lab.check.kernels import lab_kernels
 from harness.lab.isolation.worker import Channel
@@ -21,7 +22,7 @@ from harness.lab.timing.buffers import RotatingBuffers
 from harness.lab.timing.comparison import looking_ahead
 from harness.lab.timing.provider import require_room, time_limit
 from harness.lab.timing.timer import Timer, one_launch_microseconds
-from harness.ops.custom.steps import after_repacking, custom_steps, why_not_custom
+from harness.ops.custom.steps import custom_steps, why_not_custom
 from harness.ops.select.ranking import shortlist
 from harness.ops.select.tuned import environment_of, stored_algorithm, tuned_for, user_table
 from harness.ops.vendor import offers as vendor

@@ -6,8 +6,6 @@ from harness.kernels.building import steps_of
 from harness.kernels.conversions import after_converting
 from harness.kernels.families import FAMILIES, family_of
 from harness.kernels.family import Config
-from harness.kernels.repacking import after_repacking as after_repacking
-from harness.kernels.repacking import repacked_inputs as repacked_inputs
 from harness.kernels.repacking import with_copies
 from harness.spec import DeviceSpec, Problem
 from harness.spec.program import Step

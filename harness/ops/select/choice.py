@@ -7,13 +7,8 @@ from harness.gpu.device import Device
 from harness.gpu.program import Program
 from harness.kernels.families import config_from, families_for, family_of
 from harness.kernels.family import Config
-from harness.ops.custom.steps import (
-    after_repacking,
-    custom_steps,
-    gemm_program,
-    repacked_inputs,
-    why_not_custom,
-)
+from harness.kernels.repacking import after_repacking, repacked_inputs
+from harness.ops.custom.steps import custom_steps, gemm_program, why_not_custom
 from harness.ops.select.reuse import Pick, already_built, ideal
 from harness.ops.select.rules import MOST_REGRET, untuned_preference
 from harness.ops.select.tuned import stored_algorithm, tuned_for

@@ -5,7 +5,7 @@ were never timed. The thresholds come from the spaced times that tools/fit_cost_
 """
 
 from harness.gpu.cublaslt import fuses
-from harness.ops.custom.steps import repacked_inputs
+from harness.kernels.repacking import repacked_inputs
 from harness.spec import Problem
 from harness.spec.ranges import top_of_range
 

@@ -7,7 +7,7 @@ from functools import cache
 from harness.compiler import nvrtc
 from harness.gpu import cublaslt
 from harness.kernels.families import config_from
-from harness.ops.custom.steps import after_repacking
+from harness.kernels.repacking import after_repacking
 from harness.ops.select.ranking import is_candidate
 from harness.spec import DeviceSpec, Problem
 from harness.storage.tuning_table import Environment, Tuned, TuningTable, default_path, has_table
@@ -26,6 +26,8 @@ def environment_of(device: DeviceSpec) -> Environment:
 def tuned_for(problem: Problem, device: DeviceSpec) -> Tuned | None:
     if not has_table():  # and so a user who never tunes need never load cuBLASLt
         return None
+    if problem.preactivation:  # no shape list names it, and the same tiles serve training
+        problem = problem.replace(preactivation=None)
     table = user_table()
     if (tuned := table.lookup(environment_of(device), problem.key)) is None:
         if table.has(problem.key):
