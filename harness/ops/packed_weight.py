@@ -1,5 +1,6 @@
 """A 4-bit weight, as `harness.pack` returns it and as a call's checks see it."""
 
+import operator
 import sys
 from dataclasses import dataclass, field, fields, replace
 from itertools import product
@@ -37,8 +38,10 @@ class PackedWeight:
 
     def __post_init__(self) -> None:
         _require_layout(self.version)
-        of_codes = f"{self.format} {self.group} {self.scale_dtype} {int(self.has_zeros)}"
-        description = f"{self.version} {of_codes} {self.n} {self.k} {int(self.is_transposed)}"
+        # Under `torch.compile` they may be symbols, which `index` fixes to their values.
+        version, group, n, k = map(operator.index, (self.version, self.group, self.n, self.k))
+        of_codes = f"{self.format} {group} {self.scale_dtype} {int(self.has_zeros)}"
+        description = f"{version} {of_codes} {n} {k} {int(self.is_transposed)}"
         object.__setattr__(self, "description", description)
         object.__setattr__(self, "_transpose", None if self.is_transposed else self._with(True))
 
@@ -136,6 +139,11 @@ class Described(NamedTuple):
         _require_layout(int(version))
         packing = Packing(format, int(group), _SCALE_TYPES[scales], has_zeros == "1")
         return Described(packing, int(n), int(k), is_transposed == "1")
+
+    @staticmethod
+    def transposed(description: str) -> str:
+        rest, _, is_transposed = description.rpartition(" ")
+        return f"{rest} {1 - int(is_transposed)}"
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -10,9 +10,21 @@ if find_spec("torch") is None:
         name="torch",
     )
 
-from harness.torch.functions import grouped_matmul, linear, matmul, moe
+from harness.ops.packed_weight import allow_in_torch_load
+from harness.torch.functions import grouped_matmul, linear, matmul, moe, quantize
 from harness.torch.layers import accelerate
 from harness.torch.reach import coverage
 from harness.torch.recording import record
 
-__all__ = ["accelerate", "coverage", "grouped_matmul", "linear", "matmul", "moe", "record"]
+__all__ = [
+    "accelerate",
+    "coverage",
+    "grouped_matmul",
+    "linear",
+    "matmul",
+    "moe",
+    "quantize",
+    "record",
+]
+
+allow_in_torch_load()

@@ -17,10 +17,11 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 
 from harness.ops.linear import LINEAR, MATMUL, PLAIN
 from harness.spec.errors import InputError
+from harness.torch import tf32
 from harness.torch.autocast import cast
 from harness.torch.gradients import differentiated, rows, unwritten
 
-DTYPES = (torch.bfloat16, torch.float16)  # not fp32, so that PyTorch's TF32 settings still apply
+DTYPES = (torch.bfloat16, torch.float16)  # fp32 is ours only as tf32
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)  # a sharded or quantised subclass has its own ops
 FLOPS_THAT_HIDE_PYTHON = 1e11
 
@@ -88,7 +89,10 @@ def product(
         x, weight = cast(x, dtype), cast(weight, dtype)
         bias = bias if bias is None else cast(bias, dtype)
     dtype = x.dtype
-    if dtype in DTYPES and weight.dtype is dtype and (bias is None or bias.dtype is dtype):
+    is_ours = dtype in DTYPES
+    if not is_ours and dtype is _FP32 and tf32.suits(transposed, x, weight):
+        is_ours, run = True, tf32.launch if run is launch else run
+    if is_ours and weight.dtype is dtype and (bias is None or bias.dtype is dtype):
         if before_launch and run is launch:
             before_launch(x)
         if not x.is_contiguous():
@@ -113,6 +117,8 @@ def is_too_short(transposed: bool, x: Tensor, weight: Tensor) -> bool:
     is_differentiated = _is_grad_enabled() and _any_requires_grad(x, weight)
     if not (is_differentiated or (weight.dtype is _FP32 and weight.requires_grad)):
         return False
+    if not (is_differentiated or _is_any_autocast_enabled()) and tf32.is_allowed():
+        return False  # nothing is cast
     if weight.is_nested or len(sides := weight.shape) != 2 or (sides[0] | sides[1]) % 8:
         return False
     return 2 * x.numel() * sides[not transposed] < FLOPS_THAT_HIDE_PYTHON
@@ -156,7 +162,7 @@ def require_data(x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
         )
 
 
-def refusal(x: Tensor, weight: Tensor, bias: Tensor | None) -> str | None:
+def refusal(transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | None) -> str | None:
     """Why `product` would give this call to PyTorch now, however long it were."""
     if unusual := _unusual_tensors(x, weight, bias):
         return unusual
@@ -172,7 +178,11 @@ def refusal(x: Tensor, weight: Tensor, bias: Tensor | None) -> str | None:
     if len(dtypes) == 1 and dtypes <= set(DTYPES):
         return None
     names = " with ".join(sorted(str(dtype).removeprefix("torch.") for dtype in dtypes))
-    return "fp32 outside autocast" if names == "float32" else names
+    if names != "float32":
+        return names
+    if not tf32.is_allowed():
+        return "fp32 outside autocast, and tf32 is not allowed"
+    return None if tf32.suits(transposed, x, weight) else "tf32, but K is not contiguous"
 
 
 def _unusual_tensors(x: Tensor, weight: Tensor, bias: Tensor | None) -> str | None:

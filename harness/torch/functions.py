@@ -6,58 +6,141 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling, is_exporting
 
+from harness.ops.packed_weight import PackedWeight
+from harness.ops.quantize import scales_shape
+from harness.spec.aspects.block_scales import BLOCK
+from harness.spec.errors import InputError
 from harness.torch import eager, ops
 from harness.torch.twins import batched
 from harness.torch.twins.batched import BATCHED
+from harness.torch.twins.block_scaled import QUANTIZE, SCALED, SCALED_LAYER
 from harness.torch.twins.experts import LAYER
 from harness.torch.twins.grouped import GROUPED
+from harness.torch.twins.packed import PACKED
 
-_BATCHED_OP, _GROUPED_OP, _LAYER_OP = BATCHED.op, GROUPED.op, LAYER.op  # all that Dynamo sees
+# All that Dynamo sees.
+_BATCHED_OP, _GROUPED_OP, _LAYER_OP, _PACKED_OP = BATCHED.op, GROUPED.op, LAYER.op, PACKED.op
+_QUANTIZE_OP, _SCALED_OP, _SCALED_LAYER_OP = QUANTIZE.op, SCALED.op, SCALED_LAYER.op
 
 
-def matmul(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+def matmul(
+    a: Tensor,
+    b: Tensor | PackedWeight,
+    bias: Tensor | None = None,
+    *,
+    scale_a: Tensor | None = None,
+    scale_b: Tensor | None = None,
+) -> Tensor:
     """`a @ b + bias`. Ours takes `a` as `[...,K]`, `b` as `[K,N]` and `bias` as `[N]`.
 
     It also takes `[...,M,K] @ [...,K,N]`, whose `bias` may be `[...,1,N]`, with `b`'s batch.
     """
+    if type(b) is PackedWeight or scale_a is not None or scale_b is not None:
+        return _quantised(a, b, None, bias, scale_a, scale_b, None)
     if isinstance(b, Tensor) and b.ndim > 2 and batched.suits(a, b, bias):
         return (_BATCHED_OP if _is_traced() else BATCHED)(a, b, bias)
     return _product(False, a, b, bias)
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """As `torch.nn.functional.linear`."""
+def linear(
+    x: Tensor,
+    weight: Tensor | PackedWeight,
+    bias: Tensor | None = None,
+    *,
+    scale_x: Tensor | None = None,
+    scale_weight: Tensor | None = None,
+) -> Tensor:
+    """As `torch.nn.functional.linear`. `scale_weight` lies as `weight` does."""
+    if type(weight) is PackedWeight or scale_x is not None or scale_weight is not None:
+        if weight.ndim != 2:
+            raise InputError(f"`weight` has shape {tuple(weight.shape)}: it must be [N,K]")
+        scale_b = None if scale_weight is None else scale_weight.t()
+        return _quantised(x, weight.T, None, bias, scale_x, scale_b, None)
     return _product(True, x, weight, bias)
 
 
 def grouped_matmul(
     a: Tensor,
-    b: Tensor,
+    b: Tensor | PackedWeight,
     offsets: Tensor,
     *,
     bias: Tensor | None = None,
     activation: str | None = None,
+    scale_a: Tensor | None = None,
+    scale_b: Tensor | None = None,
 ) -> Tensor:
     """As `harness.grouped_matmul`, with gradients for `a`, `b` and `bias`."""
+    if type(b) is PackedWeight or scale_a is not None or scale_b is not None:
+        return _quantised(a, b, offsets, bias, scale_a, scale_b, activation)
     return (_GROUPED_OP if _is_traced() else GROUPED)(a, b, offsets, bias, activation, None)
 
 
 def moe(
     x: Tensor,
-    gate_up: Tensor,
-    down: Tensor,
+    gate_up: Tensor | PackedWeight,
+    down: Tensor | PackedWeight,
     expert_ids: Tensor,
     weights: Tensor,
     *,
     activation: str | None = "silu",
     gate_up_bias: Tensor | None = None,
     down_bias: Tensor | None = None,
+    gate_up_scale: Tensor | None = None,
+    down_scale: Tensor | None = None,
     interleaved: bool = False,
     limit: float | None = None,
 ) -> Tensor:
     """As `harness.moe`, with gradients for every tensor but `expert_ids`."""
-    tensors = x, gate_up, down, expert_ids, weights, gate_up_bias, down_bias
-    return (_LAYER_OP if _is_traced() else LAYER)(*tensors, activation, interleaved, limit)
+    others, options = (
+        (expert_ids, weights, gate_up_bias, down_bias),
+        (activation, interleaved, limit),
+    )
+    packings: tuple[str | None, ...] = None, None
+    if type(gate_up) is PackedWeight or type(down) is PackedWeight:
+        _require_no_scales(gate_up_scale, down_scale)
+        (gate_up, down), packings = zip(_of_experts(gate_up), _of_experts(down), strict=True)
+    elif gate_up_scale is not None or down_scale is not None:
+        layer = _SCALED_LAYER_OP if _is_traced() else SCALED_LAYER
+        return layer(x, gate_up, down, *others, gate_up_scale, down_scale, *options)
+    return (_LAYER_OP if _is_traced() else LAYER)(x, gate_up, down, *others, *options, *packings)
+
+
+def quantize(x: Tensor, block: tuple[int, int] = (1, BLOCK)) -> tuple[Tensor, Tensor]:
+    """As `harness.quantize`, on any device."""
+    scales_shape(x.shape, block)  # for its errors
+    return (_QUANTIZE_OP if _is_traced() else QUANTIZE)(x, block[0])
+
+
+def _quantised(
+    a: Tensor, b: Tensor | PackedWeight, offsets: Tensor | None, bias: Tensor | None,
+    scale_a: Tensor | None, scale_b: Tensor | None, activation: str | None,
+) -> Tensor:  # fmt: skip
+    if a.ndim == 1 and offsets is None:
+        scale_a = None if scale_a is None else scale_a.reshape(1, -1)
+        return _quantised(a[None], b, None, bias, scale_a, scale_b, activation).squeeze(-2)
+    if not isinstance(b, PackedWeight):
+        product = _SCALED_OP if _is_traced() else SCALED
+        return product(a, b, offsets, bias, scale_a, scale_b, activation)
+    _require_no_scales(scale_a, scale_b)
+    product = _PACKED_OP if _is_traced() else PACKED
+    return product(a, _bytes_of(b), offsets, bias, b.order, b.description, activation)
+
+
+def _of_experts(weight: Tensor | PackedWeight) -> tuple[Tensor, str]:
+    if not isinstance(weight, PackedWeight) or weight.order is not None:
+        raise InputError("pack both of the layer's weights or neither, and with no `g_idx`")
+    return _bytes_of(weight), weight.description
+
+
+def _bytes_of(weight: PackedWeight) -> Tensor:
+    if not isinstance(weight.data, Tensor):
+        raise TypeError("this packed weight holds no tensors: move it with `.to(x.device)`")
+    return weight.data
+
+
+def _require_no_scales(first: Tensor | None, second: Tensor | None) -> None:
+    if first is not None or second is not None:
+        raise InputError("a packed weight holds its own scales: pass no others")
 
 
 def _is_traced() -> bool:

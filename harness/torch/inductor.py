@@ -7,6 +7,7 @@ call it through the dispatcher. So the graph keeps ATen's products, every such c
 it is without us, and only then is the function in `extern_kernels.mm(a, b, out=buffer)` changed.
 """
 
+from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 from weakref import WeakSet
@@ -21,6 +22,7 @@ from torch._inductor.virtualized import V
 from harness.ops.linear import PLAIN
 from harness.ops.matmul import OPERATION
 from harness.spec.errors import InputError
+from harness.torch import tf32
 from harness.torch.eager import DTYPES
 
 _DEVICE = "cuda"
@@ -53,21 +55,23 @@ class _UseOurKernels(_Pass):
     def uuid(self) -> object:
         """Part of the cache's key. A model has the same graph whether or not it is accelerated."""
         earlier = self._earlier and getattr(self._earlier, "uuid", lambda: uuid4().hex)()
-        return "gemm_staircase", CompileContext.try_get() in _CLAIMED, earlier
+        return "gemm_staircase", CompileContext.try_get() in _CLAIMED, tf32.is_allowed(), earlier
 
 
 def _replacement(kernel: Any) -> str | None:
     if not isinstance(kernel, ir.ExternKernelOut) or kernel.get_device().type != _DEVICE:
         return None
     dtypes = {kernel.get_dtype(), *(operand.get_dtype() for operand in kernel.inputs)}
-    if len(dtypes) > 1 or kernel.get_dtype() not in DTYPES:
+    is_tf32 = dtypes == {torch.float32} and tf32.is_allowed()
+    if len(dtypes) > 1 or not (is_tf32 or kernel.get_dtype() in DTYPES):
         return None
+    prefix = "gemm_staircase_tf32" if is_tf32 else "gemm_staircase"
     if kernel.python_kernel_name == "extern_kernels.mm":
-        return "gemm_staircase_mm"
+        return f"{prefix}_mm"
     if kernel.python_kernel_name == "extern_kernels.addmm":
         is_unscaled = kernel.kwargs.get("alpha", 1) == kernel.kwargs.get("beta", 1) == 1
         if is_unscaled and len(kernel.inputs[0].get_size()) == 1:
-            return "gemm_staircase_addmm"
+            return f"{prefix}_addmm"
     return None
 
 
@@ -85,5 +89,26 @@ def _addmm(bias: Tensor, a: Tensor, b: Tensor, *, out: Tensor, **factors_of_one:
         torch.addmm(bias, a, b, out=out)
 
 
+def _tf32_mm(a: Tensor, b: Tensor, *, out: Tensor) -> None:
+    """It asks again, since the setting may change between compiling and the backward pass."""
+    if tf32.suits(False, a, b):
+        with suppress(InputError):
+            tf32.launch(False, a, b, None, out)
+            return
+    torch.mm(a, b, out=out)
+
+
+def _tf32_addmm(
+    bias: Tensor, a: Tensor, b: Tensor, *, out: Tensor, **factors_of_one: float
+) -> None:
+    if tf32.suits(False, a, b):
+        with suppress(InputError):
+            tf32.launch(False, a, b, bias, out)
+            return
+    torch.addmm(bias, a, b, out=out)
+
+
 # Cached code holds these names.
 extern_kernels.gemm_staircase_mm, extern_kernels.gemm_staircase_addmm = _mm, _addmm
+extern_kernels.gemm_staircase_tf32_mm = _tf32_mm
+extern_kernels.gemm_staircase_tf32_addmm = _tf32_addmm

@@ -42,8 +42,9 @@ def _calls_in(step: Callable[[], object]) -> dict[nn.Module, Counter[str]]:
     calls: dict[nn.Module, Counter[str]] = defaultdict(Counter)
 
     def note(layer: nn.Module, x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
-        obstacle = refusal(x, weight, bias)
-        if not obstacle and is_too_short(linear_base(type(layer)) is nn.Linear, x, weight):
+        transposed = isinstance(layer, nn.Linear)
+        obstacle = refusal(transposed, x, weight, bias)
+        if not obstacle and is_too_short(transposed, x, weight):
             obstacle = "too short to gain, when it is differentiated or its weight is cast"
         calls[layer][obstacle or REACHED] += 1
 
@@ -86,4 +87,4 @@ def _by_weight(layer: nn.Module) -> str:
     weight = next(layer.parameters(), None) if "weight" not in layer._parameters else layer.weight
     if weight is None or nn.parameter.is_lazy(weight) or weight.is_meta:
         return "its weight is not loaded yet, so only a `step` can tell"
-    return refusal(weight, weight, None) or REACHED
+    return refusal(isinstance(layer, nn.Linear), weight, weight, None) or REACHED

@@ -16,10 +16,12 @@ from harness.ops.request import Options
 from harness.storage.files import set_aside, write_atomically
 from harness.storage.shapes import ShapeList, shapes_csv
 from harness.storage.shapes.shape_list import Call, Tally
+from harness.torch import tf32
 from harness.torch.eager import DTYPES, StandIn, aten_gemm
 from harness.torch.layers import every_layer_accelerated
 from harness.torch.ops import LINEAR, MATMUL
 from harness.torch.problems import problem_of
+from harness.torch.twins.block_scaled import FP8, QUANTIZE
 from harness.torch.twins.grouped import GROUPED
 from harness.torch.twins.twin import TWINS
 
@@ -81,7 +83,8 @@ class _Recorder(StandIn):
                 return op.decompose(*args, **kwargs)
         if twin := TWINS.get(op):
             result = twin.reference(*args)
-            self._note(_why_left_out(*args[:2]) or twin.listed(*args))
+            if twin is not QUANTIZE:
+                self._note(_why_left_out(args[0], args[1], FP8) or twin.listed(*args))
             return result
         result = op(*args, **kwargs)
         if call := _call(getattr(op, "overloadpacket", None), args, kwargs, result):
@@ -120,14 +123,16 @@ def _product(
     a: Tensor, b: Tensor, result: Tensor, c: Tensor | None = None, bias: Tensor | None = None,
     **factors: Any,
 ) -> Call:  # fmt: skip
-    options = Options(out_dtype=result.dtype, **factors)
+    is_tf32 = a.layout == b.layout == torch.strided and tf32.suits(False, a, b)
+    options = Options(out_dtype=result.dtype, precision="tf32" if is_tf32 else None, **factors)
     if options.alpha == 0:
         return "empty"
-    return _why_left_out(a, b) or problem_of(parse, (a, b, None, c, bias), options)
+    why = _why_left_out(a, b, (a.dtype,) if is_tf32 else ())
+    return why or problem_of(parse, (a, b, None, c, bias), options)
 
 
-def _why_left_out(a: Tensor, b: Tensor) -> str | None:
-    if a.dtype not in DTYPES:
+def _why_left_out(a: Tensor, b: Tensor, other_dtypes: tuple[torch.dtype, ...] = ()) -> str | None:
+    if a.dtype not in (*DTYPES, *other_dtypes):
         return str(a.dtype).removeprefix("torch.")
     if a.layout != torch.strided or b.layout != torch.strided:
         return "sparse"

@@ -23,6 +23,7 @@ def builds(monkeypatch):
 def launches(monkeypatch, builds, no_product_is_too_short):
     """The tuning key of each call that passes the launcher's own checks. ATen then computes it."""
     import kernels_on_cpu
+    import quantised
 
     from harness.torch import eager, inductor
     from harness.torch.builds import WAITING
@@ -51,10 +52,9 @@ def launches(monkeypatch, builds, no_product_is_too_short):
         keys.append(problem.key)
         return out
 
-    for module in (grouped_matmul, moe, moe_backward):
+    for module in (matmul, grouped_matmul, moe, moe_backward):
         monkeypatch.setattr(module.OPERATION, "run", partial(run_several, module.OPERATION))
-    batched = SimpleNamespace(run=partial(run_several, matmul.OPERATION))
-    monkeypatch.setattr("harness.torch.twins.batched.OPERATION", batched)
+    monkeypatch.setattr("harness.ops.quantize.quantize", quantised.quantize)
     monkeypatch.setattr(eager, "is_on_gpu", attrgetter("is_cpu"))
     monkeypatch.setattr(inductor, "_DEVICE", "cpu")
     WAITING.clear()

@@ -4,12 +4,15 @@ It rounds where they do, and its backward pass works from the kept pre-activatio
 """
 
 import float64
+import quantised
 import torch
 from torch._C import DispatchKey, _SetExcludeDispatchKeyGuard
 
 from harness.ops.arrays.argument import Argument
 from harness.ops.arrays.pytorch import TORCH_DTYPES
+from harness.ops.packed_weight import Described
 from harness.ops.request import Options
+from harness.spec import BlockScales
 from harness.spec.operands import Operand
 
 
@@ -26,7 +29,16 @@ def run(operation, arrays, options):
     if (out := arrays[Operand.D]) is None:
         out = arrays[0].new_empty(request.out_shape, dtype=TORCH_DTYPES[request.problem.d.dtype])
     if out.numel():
+        is_scaled = isinstance(request.problem.quantisation, BlockScales)
         compute = _OWN.get(operation.function) or getattr(float64, operation.function)
+        compute = getattr(quantised, operation.function) if is_scaled else compute
+        for operand, packing in (
+            (Operand.B, options.packing),
+            (Operand.DOWN, options.down_packing),
+        ):
+            if packing:
+                arrays = given[operand], given.get(Operand.ORDER), request.problem.dtype.numpy_name
+                named[operation._names[operand]] = Described.of(packing).dense(*arrays)
         terms = {name: value for name, value in options._asdict().items() if value is not None}
         out.copy_(compute(**named, **{"activation": None} | terms).value)
     return request.problem, out

@@ -98,7 +98,7 @@ def test_coverage_names_each_layer_and_its_reason(launches):
         "own": "Doubled has a `forward` of its own",
         "attention": "MultiheadAttention holds matrices, but is no linear layer",
         "attention.out_proj": "its parent uses the weight without calling the layer",
-        "full": "fp32 outside autocast",
+        "full": "fp32 outside autocast, and tf32 is not allowed",
         "late": "not switched on",
     }
     assert coverage(model) == expected
@@ -110,7 +110,7 @@ def test_coverage_names_each_layer_and_its_reason(launches):
             with torch.autocast("cpu", BF16, enabled=is_cast):
                 model["full"](x)
 
-    mixed = "2 of 3 calls reached; 1 of 3 calls fp32 outside autocast"
+    mixed = "2 of 3 calls reached; 1 of 3 calls fp32 outside autocast, and tf32 is not allowed"
     assert coverage(model, step) == expected | {"idle": "not called", "full": mixed}
     assert len(launches) == 3
 

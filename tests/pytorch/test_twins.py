@@ -142,7 +142,7 @@ def test_opcheck(on_our_path, request):
     for op, arguments in (
         (ops.batched_matmul, CALLS["batched"]()[1]),
         (ops.grouped_matmul, (*CALLS["along M"]()[1], "relu", None)),
-        (ops.moe, (*layer_inputs, "gpt_oss", True, None)),
+        (ops.moe, (*layer_inputs, "gpt_oss", True, None, None, None)),
     ):
         assert set(torch.library.opcheck(op.default, tuple(arguments)).values()) == {"SUCCESS"}
 
@@ -239,8 +239,8 @@ def test_a_bad_argument_is_the_same_error_on_every_device(on_our_path, request):
 
 
 def test_a_weight_with_no_values_is_an_error():
-    x, gate_up, *others = layer()[1]
+    (x, gate_up, *others), options = layer()[1], (None, None, None, False, None, None, None)
     with pytest.raises(RuntimeError, match="`gate_up` is on meta"):
         moe(x, gate_up.to("meta"), *others)
     with pytest.raises(RuntimeError, match="`gate_up` is on meta"), torch.no_grad():
-        torch.ops.gemm_staircase.moe(x, gate_up.to("meta"), *others, None, None, None, False, None)
+        torch.ops.gemm_staircase.moe(x, gate_up.to("meta"), *others, *options)

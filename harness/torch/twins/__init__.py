@@ -1,1 +1,1 @@
-"""The batched, grouped and expert functions as PyTorch ops, with their derivatives."""
+"""The batched, grouped, expert and quantised functions as PyTorch ops, with their derivatives."""

@@ -1,5 +1,10 @@
-"""`harness.moe`, as three ops: for inference, for training, and its backward pass."""
+"""`harness.moe`, as three ops: for inference, for training, and its backward pass.
 
+A `PackedWeight` comes as its bytes, with its description among the options.
+"""
+
+import math
+from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
@@ -9,6 +14,7 @@ from torch._C import DispatchKey, _SetExcludeDispatchKeyGuard
 
 from harness.ops.moe import NAMES, OPERATION, arrays_of, parse
 from harness.ops.moe_backward import moe_backward
+from harness.ops.packed_weight import Described
 from harness.ops.request import Options
 from harness.spec import Problem
 from harness.torch.problems import problem_of
@@ -19,7 +25,7 @@ _TENSORS = (
     "Tensor x, Tensor gate_up, Tensor down, Tensor expert_ids, Tensor weights, "
     "Tensor? gate_up_bias, Tensor? down_bias"
 )
-_OPTIONS = "str? activation, bool interleaved, float? limit"
+_OPTIONS = "str? activation, bool interleaved, float? limit, str? packing, str? down_packing"
 _COUNT = 7  # of those tensors
 # What `moe_backward` calls the gradient of each. It always returns x's.
 _GRADIENTS = (
@@ -27,14 +33,21 @@ _GRADIENTS = (
 )  # fmt: skip
 
 
-def _options(activation: str | None, interleaved: bool, limit: float | None) -> Options:
-    return Options(activation, "auto", False, None, 1.0, 0.0, interleaved, limit)
+def _options(
+    activation: str | None, interleaved: bool, limit: float | None, *packings: str | None
+) -> Options:
+    return Options(activation, "auto", False, None, 1.0, 0.0, interleaved, limit, None, *packings)
 
 
-def _multiplies(shapes: Any) -> int:
+def _sides(shape: Sequence[int], packing: str | None) -> Sequence[int]:
+    """Of one expert's weight."""
+    return shape[1:] if packing is None else Described.of(packing).shape
+
+
+def _multiplies(shapes: Any, down_packing: str | None) -> int:
     """In each of the three projections."""
     down, expert_ids = shapes[2:4]
-    return expert_ids.numel() * down[1] * down[2]
+    return expert_ids.numel() * math.prod(_sides(down, down_packing))
 
 
 class _Layer(Twin):
@@ -53,7 +66,7 @@ class _Layer(Twin):
 
     def flops(self, *shapes: Any, out_shape: Any) -> int:
         """As if no slot were skipped."""
-        return 6 * _multiplies(shapes)
+        return 6 * _multiplies(shapes, shapes[-1])
 
     def listed(self, *arguments: Any) -> Problem:
         arrays, options = arrays_of(*arguments[:_COUNT]), _options(*arguments[_COUNT:])
@@ -85,7 +98,7 @@ class _Forward(_Layer):
 
     def _preactivation(self, *arguments: Any) -> Tensor:
         x, gate_up, _, expert_ids = arguments[:4]
-        return x.new_empty((expert_ids.numel(), *gate_up.shape[1:2]))
+        return x.new_empty((expert_ids.numel(), *_sides(gate_up.shape, arguments[-2])[:1]))
 
 
 class _Backward(Twin):
@@ -98,17 +111,17 @@ class _Backward(Twin):
     autocasts = ()
 
     def launch(self, *arguments: Any) -> list[Tensor]:
-        *tensors, kept, grad, activation, interleaved, limit, wanted = arguments
+        tensors, (kept, grad, *options, wanted) = arguments[:_COUNT], arguments[_COUNT:]
         new = torch.empty_like if tensors[0].numel() else torch.zeros_like
         pairs = compress(zip(_GRADIENTS, tensors, strict=True), wanted)
         others = {name: new(tensor) for name, tensor in pairs if name}
         forward = arrays_of(*tensors, preactivation=kept)  # type: ignore[misc]
-        grad_x = moe_backward(forward, _options(activation, interleaved, limit), grad, **others)
+        grad_x = moe_backward(forward, _options(*options), grad, **others)
         return [grad_x, *others.values()]
 
     def reference(self, *arguments: Any) -> list[Tensor]:
         """It runs the layer again under autograd, so it can be differentiated in its turn."""
-        *tensors, _, grad, activation, interleaved, limit, wanted = arguments
+        tensors, (_, grad, *options, wanted) = arguments[:_COUNT], arguments[_COUNT:]
         results, is_recorded = self.unwritten(*arguments), torch.is_grad_enabled()
 
         def alias(x: Tensor) -> Tensor:
@@ -121,7 +134,7 @@ class _Backward(Twin):
             torch.enable_grad(),
         ):
             inputs = [alias(x) if own else x for x, own in zip(tensors, wanted, strict=True)]
-            out = expert_layer(*inputs, activation, interleaved, limit)[0]  # type: ignore[call-arg]
+            out = expert_layer(*inputs, *options)[0]
             targets = list(compress(inputs, wanted))
             gradients = torch.autograd.grad(out, targets, grad, create_graph=is_recorded)
         return [result.copy_(own) for result, own in zip(results, gradients, strict=True)]
@@ -132,7 +145,7 @@ class _Backward(Twin):
 
     def flops(self, *shapes: Any, out_shape: Any) -> int:
         _, of_gate_up, of_down, *_ = shapes[-1]
-        return (6 + 4 * of_gate_up + 2 * of_down) * _multiplies(shapes)
+        return (6 + 4 * of_gate_up + 2 * of_down) * _multiplies(shapes, shapes[-2])
 
     def listed(self, *arguments: Any) -> str:
         return "backward of an expert layer"

@@ -78,22 +78,26 @@ class GemmStaircaseGrouped(torch.autograd.Function):
         needs_a, needs_b, _, needs_bias, _ = ctx.needs_input_grad
         grad, grad_a, grad_b, grad_bias = grad.to(dtype).contiguous(), None, None, None
 
-        def product(left: Tensor, right: Tensor, out_dtype: torch.dtype | None = None) -> Tensor:
-            return GROUPED(left, right, offsets, None, None, out_dtype)
+        def product(left: Tensor, right: Tensor) -> Tensor:
+            return GROUPED(left, right, offsets, None, None, None)
 
         if needs_a:
             grad_a = product(grad, b.mT) if along_m else product(b, grad.mT).T
         if needs_b:
             grad_b = product(grad.T, a).mT if along_m and is_transposed else product(a.T, grad)
         if needs_bias:
-            wide = torch.promote_types(dtype, torch.float32)
-            if along_m:
-                ones = grad.new_ones(grad.shape[0], _ALIGNED_WIDTH).T
-                sums = product(ones, grad, None if wide is dtype else wide)[:, :1]
-            else:
-                sums = grad.sum(1, keepdim=True, dtype=wide)
-            grad_bias = (sums[:, 0] if len(bias_shape) < 3 else sums).sum_to_size(bias_shape)
+            grad_bias = bias_gradient(grad, offsets, bias_shape)
         return grad_a, grad_b, None, grad_bias, None
+
+
+def bias_gradient(grad: Tensor, offsets: Tensor, shape: torch.Size) -> Tensor:
+    wide = torch.promote_types(grad.dtype, torch.float32)
+    if grad.ndim == 2:
+        ones = grad.new_ones(grad.shape[0], _ALIGNED_WIDTH).T
+        sums = GROUPED(ones, grad, offsets, None, None, None if wide is grad.dtype else wide)[:, :1]
+    else:
+        sums = grad.sum(1, keepdim=True, dtype=wide)
+    return (sums[:, 0] if len(shape) < 3 else sums).sum_to_size(shape)
 
 
 _apply, GROUPED = applier(GemmStaircaseGrouped), _Grouped()

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from harness.ops.moe import GPT_OSS, GPT_OSS_LIMIT
+from harness.ops.packed_weight import Described
 from harness.spec.epilogue.clamped_swish import SLOPE
 
 ACTIVATIONS: dict[str | None, Callable[[Tensor], Tensor]] = {
@@ -18,6 +19,13 @@ ACTIVATIONS: dict[str | None, Callable[[Tensor], Tensor]] = {
     "gelu_erf": functional.gelu,
     "silu": functional.silu,
 }
+
+
+def unpacked(data: Tensor, packing: str | None, x: Tensor, order: Tensor | None = None) -> Tensor:
+    """The dense weight that multiplies `x`. With no `packing`, `data` is that already."""
+    if packing is None:
+        return data
+    return Described.of(packing).dense(data, order, str(x.dtype).removeprefix("torch."))
 
 
 def grouped(a: Tensor, b: Tensor, offsets: Tensor, bias: Tensor | None) -> Tensor:
@@ -39,9 +47,11 @@ def grouped(a: Tensor, b: Tensor, offsets: Tensor, bias: Tensor | None) -> Tenso
 def expert_layer(
     x: Tensor, gate_up: Tensor, down: Tensor, expert_ids: Tensor, weights: Tensor,
     gate_up_bias: Tensor | None, down_bias: Tensor | None, activation: str | None,
-    interleaved: bool, limit: float | None,
+    interleaved: bool, limit: float | None, packing: str | None = None,
+    down_packing: str | None = None, *, rounded: Callable[[Tensor], Tensor] = lambda hidden: hidden,
 ) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
     """The output, and the gate's and the up's sums, which have a row for each sorted slot."""
+    gate_up, down = unpacked(gate_up, packing, x), unpacked(down, down_packing, x)
     count, (tokens, top_k) = down.shape[0], expert_ids.shape
     is_taken = (expert_ids >= 0) & (expert_ids < count)
     ids, order = expert_ids.where(is_taken, count).flatten().sort(stable=True)
@@ -49,7 +59,7 @@ def expert_layer(
     sums = grouped(x[order // top_k], gate_up.mT, offsets, gate_up_bias)
     gate, up = (sums[:, ::2], sums[:, 1::2]) if interleaved else sums.tensor_split(2, 1)
     wide = torch.promote_types(x.dtype, torch.float32)
-    hidden = _gated(gate.to(wide), up.to(wide), activation, limit).to(x.dtype)
+    hidden = rounded(_gated(gate.to(wide), up.to(wide), activation, limit).to(x.dtype))
     outputs = grouped(hidden, down.mT, offsets, down_bias)[order.argsort()]
     factors = weights.where(is_taken, 0).to(wide).unsqueeze(2)
     return (outputs.view(tokens, top_k, x.shape[1]) * factors).sum(1).to(x.dtype), gate, up
