@@ -95,8 +95,10 @@ class Case(NamedTuple):
 def problem_of(op: str, shape: Sequence[int], words: Sequence[str]) -> Problem:
     """The top of fingerprint_cases.txt explains the words."""
     dtype, epilogue, *options = words
-    problem = Problem.dense(op, shape, dtype, epilogue)
-    problem = problem.replace(up=None).with_aspects(*(ASPECTS[x] for x in options if x in ASPECTS))
+    ungated = epilogue.removeprefix("gated").removeprefix("_")
+    problem = Problem.dense(op, shape, dtype, ungated).with_aspects(
+        *(ASPECTS[x] for x in options if x in ASPECTS)
+    )
     if epilogue.startswith("gated"):
         problem = problem.replace(up=problem.b)
     for word, change in CHANGES.items():
