@@ -63,19 +63,19 @@ __forceinline__ void tma_store_wait_read() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory");
 }
 
-// The same four for a batch of matrices: x, y, and then a coordinate for each axis of the batch.
+// The same three for a batch of matrices: x, y, and then a coordinate for each axis of the batch.
 // An asm statement may leave operands unused, so every rank binds five.
 // clang-format off
-#define TMA_OF_ANY_RANK(KIND, BEFORE, AFTER, ...)                                                 \
+#define TMA_OF_ANY_RANK(BEFORE, AFTER, ...)                                                       \
   static_assert(2 <= RANK && RANK <= 5, "a tensor map has at most five dimensions");              \
   const auto of = [&](int axis) { return at[smaller(axis, RANK - 1)]; };                          \
-  TMA_IF_RANK(2, "%1, %2", KIND, BEFORE, AFTER, __VA_ARGS__)                                      \
-  TMA_IF_RANK(3, "%1, %2, %3", KIND, BEFORE, AFTER, __VA_ARGS__)                                  \
-  TMA_IF_RANK(4, "%1, %2, %3, %4", KIND, BEFORE, AFTER, __VA_ARGS__)                              \
-  TMA_IF_RANK(5, "%1, %2, %3, %4, %5", KIND, BEFORE, AFTER, __VA_ARGS__)
-#define TMA_IF_RANK(N, COORDINATES, KIND, BEFORE, AFTER, ...)                                     \
+  TMA_IF_RANK(2, "%1, %2", BEFORE, AFTER, __VA_ARGS__)                                            \
+  TMA_IF_RANK(3, "%1, %2, %3", BEFORE, AFTER, __VA_ARGS__)                                        \
+  TMA_IF_RANK(4, "%1, %2, %3, %4", BEFORE, AFTER, __VA_ARGS__)                                    \
+  TMA_IF_RANK(5, "%1, %2, %3, %4, %5", BEFORE, AFTER, __VA_ARGS__)
+#define TMA_IF_RANK(N, COORDINATES, BEFORE, AFTER, ...)                                           \
   if constexpr (RANK == N)                                                                        \
-    asm volatile("cp.async.bulk" KIND ".tensor." #N "d" BEFORE "[%0, {" COORDINATES "}]" AFTER    \
+    asm volatile("cp.async.bulk.tensor." #N "d" BEFORE "[%0, {" COORDINATES "}]" AFTER            \
                  ::"l"(&map), "r"(of(0)), "r"(of(1)), "r"(of(2)), "r"(of(3)), "r"(of(4))          \
                    __VA_OPT__(,) __VA_ARGS__ : "memory");
 // clang-format on
@@ -84,7 +84,7 @@ template <int RANK>
 __forceinline__ void tma_load(void* shared, const TensorMap& map, const int (&at)[RANK],
                               Mbarrier& landed) {
   trace::mark(trace::LOADING);
-  TMA_OF_ANY_RANK("", ".shared::cluster.global.mbarrier::complete_tx::bytes [%6], ", ", [%7];",
+  TMA_OF_ANY_RANK(".shared::cluster.global.mbarrier::complete_tx::bytes [%6], ", ", [%7];",
                   "r"(shared_address(shared)), "r"(landed.address()))
 }
 
@@ -92,20 +92,14 @@ template <int RANK>
 __forceinline__ void tma_load_multicast(void* shared, const TensorMap& map, const int (&at)[RANK],
                                         Mbarrier& landed, uint16_t blocks) {
   trace::mark(trace::LOADING);
-  TMA_OF_ANY_RANK("",
-                  ".shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%6], ",
+  TMA_OF_ANY_RANK(".shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%6], ",
                   ", [%7], %8;", "r"(shared_address(shared)), "r"(landed.address()), "h"(blocks))
 }
 
 template <int RANK>
 __forceinline__ void tma_store(const TensorMap& map, const int (&at)[RANK], const void* shared) {
   trace::mark(trace::STORING);
-  TMA_OF_ANY_RANK("", ".global.shared::cta.bulk_group ", ", [%6];", "r"(shared_address(shared)))
-}
-
-template <int RANK>
-__forceinline__ void tma_prefetch(const TensorMap& map, const int (&at)[RANK]) {
-  TMA_OF_ANY_RANK(".prefetch", ".L2.global ", ";");
+  TMA_OF_ANY_RANK(".global.shared::cta.bulk_group ", ", [%6];", "r"(shared_address(shared)))
 }
 #undef TMA_OF_ANY_RANK
 #undef TMA_IF_RANK

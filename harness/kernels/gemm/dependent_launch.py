@@ -44,5 +44,7 @@ def _prefetch_bytes(problem: Problem, kernel: Kernel) -> float:
         return SURVIVES_BYTES
     if problem.bytes_moved <= _SURVIVES_A_LAUNCH_BYTES:
         return _SURVIVES_A_LAUNCH_BYTES
+    if format_of(problem).is_bound_by_decoding and problem.bytes_moved <= SURVIVES_BYTES:
+        return _SURVIVES_A_LAUNCH_BYTES / 2
     # It starts beside the launch before. If that one is bound by DRAM, this only competes.
     return 0 if min(problem.m, problem.n) <= 128 else _SURVIVES_A_LAUNCH_BYTES / 2

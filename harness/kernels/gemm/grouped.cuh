@@ -11,13 +11,6 @@
 
 namespace gemm {
 
-// How a launch overlaps its neighbours.
-struct Overlap {
-  int prefetch_steps;
-  int is_early;  // it lets the next one in as soon as it has started
-  NAMED_MEMBERS(Overlap, prefetch_steps, is_early)
-};
-
 // HALF_RING leaves half of the SM's shared memory and registers, so that the next launch can wait
 // there.
 template <class Mainloop, class Scheduler, class Epilogue, class Store, bool HALF_RING>
@@ -72,7 +65,7 @@ class Grouped {
   __forceinline__ static void run(const Params& mainloop, const TensorMap& d_map,
                                   const Epilogue& epilogue,
                                   const typename Scheduler::Params& schedule,
-                                  const Dealing& dealing, const Overlap& overlap) {
+                                  const Dealing& dealing) {
     Shared& shared = pinned_shared<Shared>();
     const int warp = ptx::warp(), copier = threadIdx.x - 32 * (CONSUMER_WARPS + 1);
     shared.barriers.init(warp, COPY_THREADS);
@@ -88,11 +81,6 @@ class Grouped {
 
     if (warp >= CONSUMER_WARPS) {
       if constexpr (SHIFTS_REGISTERS) ptx::setmaxnreg_dec<PRODUCER_REGISTERS>();
-      if constexpr (Scheduler::KNOWS_AHEAD) {
-        if (warp == CONSUMER_WARPS && ptx::elect_one())
-          prefetch(mainloop, epilogue.d.n, schedule, overlap.prefetch_steps);
-        __syncwarp();
-      }
       ptx::griddepcontrol_wait();
       if (warp == CONSUMER_WARPS)
         produce(shared, mainloop, epilogue, schedule, dealing);
@@ -101,7 +89,6 @@ class Grouped {
     } else {
       if constexpr (SHIFTS_REGISTERS) ptx::setmaxnreg_inc<CONSUMER_REGISTERS>();
       ptx::griddepcontrol_wait();
-      if (HALF_RING && overlap.is_early) ptx::griddepcontrol_launch_dependents();
       consume(shared, d_map, epilogue, warp);
     }
   }
@@ -113,21 +100,6 @@ class Grouped {
     tile.corner = {tile.corner.row + own.row, tile.corner.col + own.col};
     tile.end_row = smaller(tile.end_row, tile.corner.row + Tile::M);
     return tile;
-  }
-
-  // Fetches the first steps into L2 while the launch before ends: see dependent_launch.cuh.
-  __forceinline__ static void prefetch(const Params& mainloop, int n, Scheduler scheduler,
-                                       int steps) {
-    for (unsigned turn = 0; steps > 0; ++turn) {
-      const Assignment tile = own_part(scheduler.find(Numbers::fixed(turn)));
-      if (tile.steps == 0) return;
-      const Sources sources(mainloop, tile.corner, tile.end_row, n, tile);
-#pragma unroll 1
-      for (int step = 0; step < tile.steps && steps > 0; ++step, --steps) {
-        sources.prefetch_b(step);
-        sources.prefetch_a(step);
-      }
-    }
   }
 
   __forceinline__ static void produce(Shared& shared, const Params& mainloop,

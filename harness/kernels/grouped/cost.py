@@ -14,6 +14,8 @@ from harness.kernels.gemm.formats import format_of
 from harness.kernels.gemm.groups.schedules import schedule_of
 from harness.spec import DeviceSpec, Problem
 
+_WORTH_A_LONG_COMPILE = 1.012
+
 
 def microseconds(problem: Problem, of: Columns[Any], device: DeviceSpec) -> Column:
     c, typical = FITTED, schedule_of(problem).typical()
@@ -33,7 +35,11 @@ def microseconds(problem: Problem, of: Columns[Any], device: DeviceSpec) -> Colu
     padded = np.ceil(rows / np.minimum(grain, of.tile_m)) * grain
     multiplied = typical.products * padded.mean(axis=0) / (down * of.cluster_m)
     loaded = np.minimum(multiplied, of.tile_m)
-    multiply = c.wgmma_column * multiplied * of.tile_weights / 64
+    # A cluster takes as long as its first block, which has the most rows.
+    whole, rest = np.divmod(padded, of.tile_m * of.cluster_m)
+    in_the_first = (whole * of.tile_m + np.minimum(rest, of.tile_m)).mean(axis=0)
+    busiest = np.where(of.cluster_m > 1, typical.products * in_the_first / down, multiplied)
+    multiply = c.wgmma_column * busiest * of.tile_weights / 64
     left, right = np.where(of.swapped, [of.block_m, multiplied], [multiplied, of.block_n])
     reading = left / 64 * (64 + right)
     receiving = c.line_into_sm * (loaded + of.tile_weights * of_b / of_a)
@@ -41,7 +47,7 @@ def microseconds(problem: Problem, of: Columns[Any], device: DeviceSpec) -> Colu
     latency = (c.load_latency + c.queueing) / (np.minimum(slots, 13) - 1)
     step = longest(4, multiply, c.wgmma_read * reading, receiving, latency, c.shortest_step)
     outputs = loaded * of.tile_weights / 1e6
-    store = outputs * (c.unhidden_store + c.swapped_store * of.swapped) / 2
+    store = outputs * (c.unhidden_store / 2 + 1.5 * c.swapped_store * of.swapped)
     path = rounds * (steps * step + c.between_tiles + store) + c.last_store * outputs
 
     block_steps = down * across * cluster * steps
@@ -59,6 +65,7 @@ def microseconds(problem: Problem, of: Columns[Any], device: DeviceSpec) -> Colu
         + c.energy_dram * dram
     )
     total = c.launch + longest(3, path, c.dram * dram, c.l2 * l2, energy)
+    total = total * np.where(of.grain, _WORTH_A_LONG_COMPILE, 1)
     return np.where(
         workers > 0,
         total + c.cluster_launch * (cluster > 1) - c.half_ring_saving * of.half_ring,

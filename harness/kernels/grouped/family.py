@@ -1,7 +1,7 @@
 """The grouped kernel's configurations."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from harness.kernels.family import Column, Columns, KernelFamily
@@ -16,6 +16,7 @@ from harness.spec.aspects.packed_weights import ROWS, PackedWeights
 from harness.spec.aspects.row_groups import RowGroups
 from harness.spec.dtypes import FP32
 from harness.spec.operands import Operand
+from harness.spec.program import Step
 from harness.spec.tensor_map import MOST_BATCH_AXES
 
 
@@ -48,8 +49,7 @@ TILES = (
     Grouped(64, 256, 1, a_box=32),
     *(Grouped(128, n, 2, m, beside) for n in (64, 128, 192, 256) for m, beside in _CLUSTERS),
     *(Grouped(256, 128, 2, m, beside, a_box=128) for m, beside in ((1, 1), (1, 2))),
-    *(Grouped(128, 256, 2, 1, beside, 16, 32, swapped=1) for beside in (1, 2)),
-    *(Grouped(256, 128, 2, 1, beside, 16, 32, swapped=1) for beside in (1, 2)),
+    Grouped(128, 256, 2, 1, 2, grain=32, a_box=32, swapped=1),
     Grouped(16, 256, 1),
     *_FOR_PACKED,
 )  # fmt: skip
@@ -90,6 +90,14 @@ class GroupedFamily(KernelFamily[Grouped]):
 
     def sum_order(self, problem: Problem, config: Grouped) -> Hashable:
         return in_runs(1)
+
+    def plan(self, problem: Problem, config: Grouped, device: DeviceSpec) -> list[Step]:
+        steps = super().plan(problem, config, device)
+        # Whether ptxas can share registers among wgmmas of several widths is a matter of luck.
+        # If not, it serialises them (note C7511), which costs more than narrowing gains.
+        if config.grain and any(step.kernel.notes for step in steps):
+            return super().plan(problem, replace(config, swapped=0, grain=0, a_box=64), device)
+        return steps
 
     def facts(self, problem: Problem, config: Grouped, device: DeviceSpec) -> dict[str, str]:
         return {"tile": config.tile_in_words()}

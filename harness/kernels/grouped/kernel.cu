@@ -48,10 +48,9 @@ EXPORT(TMA_STORES, Kernel::TMA_STORES)
 extern "C" __global__ void __launch_bounds__(THREADS, Kernel::BLOCKS_PER_SM)
     NAMED(grouped, const __grid_constant__ Scheduler::Params schedule,
           const __grid_constant__ gemm::Dealing dealing,
-          const __grid_constant__ gemm::Overlap overlap,
           const __grid_constant__ Mainloop::Arrays arrays,
           const __grid_constant__ Epilogue epilogue, const __grid_constant__ TensorMap a,
           const __grid_constant__ TensorMap b, const __grid_constant__ TensorMap up,
           const __grid_constant__ TensorMap d_map) {
-  Kernel::run({{a, a}, {b, b}, {up, up}, arrays}, d_map, epilogue, schedule, dealing, overlap);
+  Kernel::run({{a, a}, {b, b}, {up, up}, arrays}, d_map, epilogue, schedule, dealing);
 }

@@ -61,7 +61,6 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
     args = {
         "schedule": schedule.arguments(tile, workers),
         "dealing": _dealing(schedule, tile, workers, kernel),
-        "overlap": {"prefetch_steps": 0, "is_early": 1},
         "arrays": {"a": array(A), "b": array(B)} | format.arrays(),
         "epilogue": epilogue_arguments(problem),
         "a": tensor_map(A, kernel.A_BOX_ROWS, kernel.A_BOX_K),

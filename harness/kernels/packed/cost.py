@@ -13,7 +13,7 @@ from harness.spec.aspects.packed_weights import DEPTH, ROWS
 
 # In microseconds, to decode one block on an H100: a lone consumer's time, its share of a busy SM's,
 # and what it adds to wgmmas that hide it.
-_DECODE_ALONE, _DECODE_SHARED, _DECODE_HIDDEN = 0.21, 0.14, 0.025
+_DECODE_ALONE, _DECODE_SHARED, _DECODE_HIDDEN = 0.19, 0.15, 0.025
 
 
 def microseconds(problem: Problem, of: Columns[Any], device: DeviceSpec, m: Column) -> Column:
@@ -24,6 +24,9 @@ def microseconds(problem: Problem, of: Columns[Any], device: DeviceSpec, m: Colu
     waves = np.ceil(tiles / np.maximum(workers, 1))
     together = np.minimum(waves, 1 + of.half_ring)  # blocks on the busiest SM
     rounds, blocks = np.ceil(waves / together), together * of.block_m / ROWS
+
+    # The next launch may then crowd some SMs, which one consumer each can bear and two cannot.
+    blocks = blocks * np.where((of.half_ring > 0) & (of.consumers > 1) & (together == 1), 1.35, 1)
 
     of_a, of_b = Packed.line_bytes[0] * rows, Packed.line_bytes[1] * of.block_m
     multiply = 2 * c.wgmma_column * of.block_n * blocks

@@ -15,6 +15,7 @@ Arguments = dict[str, object]
 class Format(Generic[Own]):
     mapped: tuple[Operand, ...] = (A, B, UP)  # those that go through tensor maps
     line_bytes = 128, 128  # of one row in one step: of A, and of B
+    is_bound_by_decoding = False  # with few rows of A, and so leaves DRAM some time
 
     def __init__(self, problem: Problem, quantisation: Own) -> None:
         self.problem, self.quantisation = problem, quantisation

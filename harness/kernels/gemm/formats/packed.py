@@ -10,6 +10,7 @@ from harness.spec.operands import Operand
 class Packed(Format[PackedWeights]):
     mapped = (A,)
     line_bytes = 256, 66
+    is_bound_by_decoding = True
 
     @property
     def cuda_type(self) -> str:

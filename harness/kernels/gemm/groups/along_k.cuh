@@ -9,7 +9,6 @@ template <Extents TILE>
 class AlongK {
  public:
   using Assignment = gemm::Assignment<1>;
-  static constexpr bool KNOWS_AHEAD = false;
   struct Params {
     Offsets offsets;
     TileGrid grid;

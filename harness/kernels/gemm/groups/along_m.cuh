@@ -13,7 +13,6 @@ class AlongM {
 
  public:
   using Assignment = gemm::Assignment<1>;
-  static constexpr bool KNOWS_AHEAD = false;
   struct Params {
     Offsets offsets;
     unsigned across, group_rows;  // as in a TileGrid

@@ -3,7 +3,6 @@
 // One whole warp walks a scheduler, after the launch before has ended, since that may have written
 // the offsets. `find(number)` gives the tile with that number, and the numbers must rise. A cluster's
 // tiles count as one.
-// One that KNOWS_AHEAD reads no memory, and one thread may walk it at any time.
 #pragma once
 #include "kernels/gemm/batch.cuh"
 #include "kernels/gemm/scheduler/tile_grid.cuh"

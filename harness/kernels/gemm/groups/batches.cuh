@@ -8,7 +8,6 @@ template <Extents TILE, int RANK>
 class Batches {
  public:
   using Assignment = gemm::Assignment<RANK>;
-  static constexpr bool KNOWS_AHEAD = true;
   struct Params {
     TileGrid grid;
     unsigned tiles;  // in all

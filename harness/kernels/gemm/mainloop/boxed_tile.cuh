@@ -75,10 +75,6 @@ struct OperandTile<Boxed<Operand, Place, MOST_ROWS>, ROWS, MULTICAST, IN_CLUSTER
         visit(skipped, at);
       }
     }
-
-    __forceinline__ void prefetch(int k) const {
-      for_each_box(k, [&](int, const auto& at) { ptx::tma_prefetch(*map, at); });
-    }
   };
 
   __forceinline__ static void prefetch_maps(const OperandMaps& maps, unsigned) {
