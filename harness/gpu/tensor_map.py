@@ -33,7 +33,9 @@ def as_numbers(tiling: Tiling) -> tuple[int, ...]:
 
 
 def _type_of(tiling: Tiling) -> Any:
-    return _TYPES.CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 if tiling.tf32 else _TYPE_OF_SIZE[tiling.dtype.size]
+    return (
+        _TYPES.CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 if tiling.tf32 else _TYPE_OF_SIZE[tiling.dtype.size]
+    )
 
 
 def _dimensions(tiling: Tiling) -> tuple[list[int], list[int]]:

@@ -4,6 +4,7 @@ import pytest
 from sass import assert_clean, mnemonics
 
 from harness.compiler.build import build_kernel
+from harness.kernels.gemm.mainloop.operands import gemm_defines
 from harness.spec import Problem
 from harness.spec.device import H100
 from harness.spec.operands import Operand
@@ -16,8 +17,8 @@ SHAPE = (1008, 2064, 4096)
 @pytest.mark.parametrize("family", ["persistent", "skinny", "epilogue"])
 @pytest.mark.parametrize("output", ["bf16", "fp32"])
 def test_the_erf_form_of_gelu_is_inlined_and_is_not_the_tanh_form(family, output):
-    operations = {"D_TYPE": output, "EPILOGUE_OPERATIONS": "Activate<Activation::gelu_erf>"}
-    defines = Problem.gemm(*SHAPE, "bf16").defines | operations
+    problem = Problem.dense("gemm", SHAPE, "bf16", "gelu_erf")
+    defines = problem.defines | gemm_defines(problem) | {"D_TYPE": output}
     kernel = build_kernel(KERNELS / family / "kernel.cu", H100.architecture, defines)
     assert kernel.notes == ()
     if (family, output) != ("persistent", "fp32"):  # at this width, erfc spills one register

@@ -124,7 +124,7 @@ class TileFamily(KernelFamily[Own]):
         if not device.is_hopper:
             return f"our GEMM kernels need Hopper, and this is an {device.name}"
         if problem.dtype == FP32 and not problem.numerics.tf32:
-            return 'our GEMM kernels take fp32 inputs only with precision="tf32"'
+            return 'our GEMM kernels do not take fp32 inputs, unless precision="tf32"'
         others = (x for x in problem.aspects if not isinstance(x, BlockScales) or not problem.k)
         return next((f"our GEMM kernels take no product {x}" for x in others), None)
 

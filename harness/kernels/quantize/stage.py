@@ -9,9 +9,10 @@ _VECTOR = 8  # elements
 
 def _defines(problem: Problem) -> dict[str, str]:
     x, out = problem.a, problem.d
+    scales = problem.operands.get(Operand.SCALE_D)  # which `build`'s problem lacks
     is_aligned = x.is_row_major and x.alignment >= 16 and out.alignment >= _VECTOR
     return {
-        "BLOCK_ROWS": str(rows_sharing(problem.operands[Operand.SCALE_D], x.rows)),
+        "BLOCK_ROWS": str(rows_sharing(scales, x.rows) if scales else 1),
         "WITH_VECTORS": str(int(is_aligned and x.cols % _VECTOR == 0)),
         "BATCH_RANK": str(len(x.batch)),
     }

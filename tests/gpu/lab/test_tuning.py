@@ -26,6 +26,20 @@ def test_tune_resumes_and_bench_and_explain_use_it(tmp_path):
     assert all(row["auto_vs_cublas"] > 0 for row in rows)
 
 
+def test_tune_takes_groups_expert_layers_and_packed_weights(tmp_path):
+    shapes = tmp_path / "shapes.csv"
+    options = {"env": os.environ | {"GEMM_STAIRCASE_TUNING": str(tmp_path / "tuning.json")}}
+    shapes.write_text(
+        "grouping,experts,top_k,m,n,k,dtype,epilogue,quantisation\n"
+        "along_m,8,2,16,256,256,bf16,none,\n"
+        "moe,8,2,4,128,256,bf16,silu,\n"
+        ",,,8,256,256,bf16,none,int4\n"
+    )
+    done = harness("tune", shapes, **options)
+    assert done.returncode == 0, done.stderr
+    assert harness("explain", shapes, **options).stdout.count("a tuned configuration") == 3
+
+
 def test_bench_times_auto_on_either_backend_and_triton_where_it_can(tmp_path):
     shapes = tmp_path / "shapes.csv"
     shapes.write_text(

@@ -143,6 +143,24 @@ def test_ten_times_the_tokens_take_about_ten_times_the_memory(torch):
     assert 6 * few < many < 11 * few  # the allocator may add up to 1 MiB to a block
 
 
+@pytest.mark.exclusive
+def test_ten_times_the_tokens_take_about_ten_times_as_long(torch):
+    def milliseconds(tokens):
+        call = layer(tokens, 8, 4, 1024, 512)
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        times = []
+        for _ in range(5):
+            torch.cuda._sleep(20_000_000)  # so that the launches are queued before the clock starts
+            start.record()
+            call()
+            end.record()
+            end.synchronize()
+            times.append(start.elapsed_time(end))
+        return min(times)
+
+    assert 6 < milliseconds(100_000) / milliseconds(10_000) < 12
+
+
 def test_ids_on_the_host_are_refused(torch):
     call = layer()
     call.arrays = *call.arrays[:3], call.arrays[3].cpu(), call.arrays[4]

@@ -14,7 +14,8 @@ struct InBatch {
   NAMED_MEMBERS(InBatch, axes)
 
   __forceinline__ int coordinate(const auto& assignment, int axis) const {
-    return axes >> axis & 1 ? assignment.index.of[axis] : 0;
+    if constexpr (RANK > 0) return axes >> axis & 1 ? assignment.index.of[axis] : 0;
+    return 0;
   }
   __forceinline__ static int first_k(const auto&, int) { return 0; }
 };

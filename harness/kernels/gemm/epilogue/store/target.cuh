@@ -27,8 +27,10 @@ struct PartOfOutput {
   __forceinline__ bool clips(Coord at) const { return at.row + PIECE_ROWS <= end_row; }
   __forceinline__ void store(Coord at, const void* buffer) const {
     int coordinates[2 + RANK] = {at.col, at.row};
+    if constexpr (RANK > 0) {
 #pragma unroll
-    for (int axis = 0; axis < RANK; ++axis) coordinates[2 + axis] = index.of[axis];
+      for (int axis = 0; axis < RANK; ++axis) coordinates[2 + axis] = index.of[axis];
+    }
     ptx::tma_store(*map, coordinates, buffer);
   }
 };
