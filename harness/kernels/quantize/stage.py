@@ -1,5 +1,5 @@
 from harness.kernels.batch_of_blocks import batch_of_blocks
-from harness.spec import A, D, DeviceSpec, Kernel, Launch, Problem, ceil_div
+from harness.spec import A, D, DeviceSpec, Kernel, Launch, Problem, Unsupported, ceil_div
 from harness.spec.aspects.block_scales import BLOCK, rows_sharing
 from harness.spec.epilogue.operation import batch_strides
 from harness.spec.operands import Operand
@@ -22,6 +22,9 @@ EXTRA_DEFINES = _defines
 
 
 def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
+    if Operand.SCALE_D not in problem.operands:
+        raise Unsupported("it takes only a matrix to quantise: see `ladder --op quantize`")
+
     def array(operand: Operand) -> dict[str, object]:
         matrix = problem.operands[operand]
         strides = {"row_stride": matrix.row_stride, "col_stride": matrix.col_stride}
