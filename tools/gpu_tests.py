@@ -42,12 +42,15 @@ Outcomes = dict[str, str]  # such as "test_stages.test_matches[01-fp16]": "passe
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("-m", dest="markers", default="gpu", help="as pytest's")
+    parser.add_argument("--failed", action="store_true", help="run the record's failures again")
     options, arguments = parser.parse_known_args()
     try:
         machine = describe_machine()
     except MachineError as error:
         print(f"error: {error}", file=sys.stderr)
         return error.exit_status
+    if options.failed:
+        return run_failures_again(machine, arguments)
     return run_and_record(machine, options.markers, arguments)
 
 
@@ -82,6 +85,33 @@ def run_and_record(machine: dict[str, str], markers: str, arguments: list[str]) 
         counts = ", ".join(f"{count} {outcome}" for outcome, count in document["counts"].items())
         print(f"{RECORD}: {counts} in {seconds:.0f} s")
     return status
+
+
+def run_failures_again(machine: dict[str, str], arguments: list[str]) -> int:
+    """After a fault in a test, which can fail many others in its process. The record says so."""
+    document = json.loads((ROOT / RECORD).read_text())
+    same = machine | {"fingerprint": fingerprint_digest()}
+    if not same.items() <= document.items() or subprocess.run(CHECK_FINGERPRINT).returncode:
+        print(f"error: {RECORD} is of other kernels or another GPU: run all", file=sys.stderr)
+        return 1
+    failed = [name for name, counts in document["tests"].items() if "failed" in counts]
+    if not failed:
+        return 0
+    modules = (name.rpartition(".") for name in failed)
+    nodes = [f"tests/gpu/{module.replace('.', '/')}.py::{test}" for module, _, test in modules]
+    with tempfile.TemporaryDirectory(prefix="gemm-staircase-") as scratch:
+        _, outcomes = run_tests("gpu", [*arguments, *nodes], Path(scratch))
+    again = record(machine, same["fingerprint"], 0, outcomes)["tests"]
+    if any(again[name].total() != sum(document["tests"][name].values()) for name in failed):
+        print(f"{RECORD} is not written: not every test ran", file=sys.stderr)
+        return 1
+    document["tests"] |= again
+    for outcome in document["counts"]:
+        document["counts"][outcome] = sum(x.get(outcome, 0) for x in document["tests"].values())
+    document["run_again"] = sorted({*document.get("run_again", ()), *failed})
+    write_atomically(ROOT / RECORD, as_text(document).encode())
+    print(f"{RECORD}: {document['counts']}")
+    return int(document["counts"]["failed"] > 0)
 
 
 def run_tests(markers: str, arguments: list[str], scratch: Path) -> tuple[set[int], Outcomes]:

@@ -11,13 +11,14 @@ from harness.lab.timing.buffers import OnOwnArrays, RotatingBuffers
 from harness.lab.timing.comparison import AGAIN, SERIAL, Comparison, Samples
 from harness.lab.timing.provider import Provider
 from harness.spec import BIAS, A, D, Problem
-from harness.spec.arithmetic import ceil_div, round_up
+from harness.spec.arithmetic import round_up
 from harness.spec.dtypes import FP32
 from harness.spec.matrix import BASE_ALIGNMENT, Matrix
 from harness.spec.operands import Operand
 from harness.storage.results import Row
 
 _COPY, _PYTORCH = "copy", "PyTorch"
+_FAST_COPY_BYTES = 8192  # the driver copies some other sizes a sixth more slowly
 
 
 class AgainstCopy(Comparison[Provider]):
@@ -33,7 +34,8 @@ class AgainstCopy(Comparison[Provider]):
 
     def _copy_of_as_many_bytes(self) -> Runnable:
         """For an op whose output is smaller than its input."""
-        half = Matrix.dense(1, ceil_div(self._problem.bytes_moved, 2 * FP32.size), FP32)
+        pages = max(1, self._problem.bytes_moved // 2 // _FAST_COPY_BYTES)
+        half = Matrix.dense(1, pages * _FAST_COPY_BYTES // FP32.size, FP32)
         copying = Problem.memory_bound("repack", half, half)
         return OnOwnArrays(_Copy(copying), RotatingBuffers(copying, self._kernels))
 

@@ -92,8 +92,8 @@ def test_short_k_with_alternating_inputs(provider, kernels, launcher):
     run, checkers = launcher(provider, problem), [Checker(problem, kernels) for _ in range(2)]
     workspace, output, expected = Buffer(run.workspace_bytes), checkers[0].arrays[D], []
     for seed, checker in enumerate(checkers):
+        checker.arrays[D] = output  # before `load`, which notes where D is
         checker.load(Inputs(seed))
-        checker.arrays[D] = output
         expected.append(right_checksum(checker, run, kernels, workspace))
     assert expected[0] != expected[1]
     for turn in range(300):
