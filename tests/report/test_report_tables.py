@@ -47,6 +47,13 @@ def test_a_stage_has_every_figure():
     assert table.rows[-1][:4] == ["tuned cuBLASLt", "185.1 us", "742.3", "101.0%"]
 
 
+@pytest.mark.parametrize(("dtype", "share"), [("bf16", "75.8%"), ("e4m3", "37.9%")])
+def test_the_peak_is_that_of_the_inputs_type(dtype, share):
+    results = full_ladder()
+    results = replace(results, rows=[replace(row, dtype=dtype) for row in results.rows])
+    assert cells(ladder_page(results)[1], "07_persistent")["% of peak"] == share
+
+
 def test_a_minimal_row_implies_its_baselines_and_has_no_empty_column():
     table, footer = ladder_page(Results(Machine(), [minimal(knobs={"SLOTS": 3})]))
     assert table.columns == ["stage", "time", "TFLOP/s", "% of cuBLAS", "vs tuned cuBLASLt"]

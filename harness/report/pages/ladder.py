@@ -7,6 +7,7 @@ from harness.report.formats.table import Page, Table
 from harness.report.formats.values import decimal, duration, number, percent, ratio
 from harness.report.pages import rows as common
 from harness.report.pages.rows import CUBLAS, NO_ROWS, PYTORCH, TUNED, footer, label, quotient
+from harness.spec.dtypes import DTYPES
 from harness.storage.results import OK, ORDINARY_PRODUCT, Results, Row
 
 COPY = "copy"
@@ -76,7 +77,7 @@ def stage_cells(row: Row, gain: float | None, peak_tflops: float | None) -> dict
         "time": duration(row.microseconds),
         "TFLOP/s": decimal(row.tflops),
         "% of cuBLAS": percent(row.vs_cublas),
-        "% of peak": percent(quotient(row.tflops, peak_tflops)),
+        "% of peak": percent(quotient(row.tflops, _peak_in(row.dtype, peak_tflops))),
         "gain": ratio(gain, places=2),
         "error": number(row.error),
         f"vs {TUNED}": common.against_tuned(row),
@@ -108,6 +109,13 @@ def _tables(results: Results, heading: str) -> Page:
             notes.append(f"Both baselines run {ORDINARY_PRODUCT}.")
         tables.append(Table.of(ladder.title, records, notes))
     return tables
+
+
+def _peak_in(dtype: str, peak_of_16_bits: float | None) -> float | None:
+    """Tensor cores take as many bytes a clock of any type."""
+    if peak_of_16_bits is None or dtype not in DTYPES:
+        return peak_of_16_bits
+    return peak_of_16_bits * 2 / DTYPES[dtype].size
 
 
 def _gain(before: Row, row: Row) -> float | None:
