@@ -5,7 +5,6 @@ import math
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 from statistics import median, stdev
@@ -16,13 +15,9 @@ import transformers
 import workloads
 from architectures import Scale
 from catalogue import COMPILED_GRAPH, GRAPH, WORKLOADS
+from conditions import conditions
 from workloads import Result, Workload
 
-from harness.gpu.device import current_device
-from harness.lab.timing.machine import describe_machine
-from harness.storage.regime import Regime
-from harness.storage.results import Machine
-from harness.storage.tuning_table import default_path
 from harness.torch import accelerate, record
 
 _SIDES = ("before", "after")
@@ -32,18 +27,7 @@ _WARM_UPS = 3  # a compiled graph is captured on its second step, and replayed f
 
 
 def machine(tiny: bool) -> dict[str, Any] | None:
-    if not (tiny or torch.cuda.is_available()):
-        return None
-    if tiny:
-        found = Machine(gpu="the CPU, at toy sizes")
-    else:
-        found = describe_machine(current_device(), Regime.BURST)
-    return {name: value for name, value in asdict(found).items() if value} | {
-        "regime": "interleaved",
-        "torch": str(torch.__version__),
-        "transformers": transformers.__version__,
-        "tuning_table": default_path().exists(),
-    }
+    return conditions(tiny, transformers=transformers.__version__)
 
 
 def record_shapes(names: Sequence[str], path: Path, tiny: bool) -> None:

@@ -5,7 +5,6 @@ import math
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from itertools import pairwise
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -14,18 +13,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from conditions import conditions
 from torch import Tensor
 from torch.nn.functional import grouped_mm, silu
 
-from harness.gpu.device import current_device
-from harness.lab.timing.machine import describe_machine
 from harness.spec.aspects.routing import routed
 from harness.spec.errors import HarnessError, MachineError
 from harness.storage.files import set_aside
-from harness.storage.regime import Regime
-from harness.storage.results import OK, WRONG, Machine
+from harness.storage.results import OK, WRONG
 from harness.storage.stored import StoredFormat
-from harness.storage.tuning_table import default_path
 from harness.torch import moe
 
 Row = dict[str, Any]
@@ -112,17 +108,9 @@ def main() -> int:
 
 
 def _machine(tiny: bool) -> Row:
-    if not (tiny or torch.cuda.is_available()):
+    if (machine := conditions(tiny)) is None:
         raise MachineError("PyTorch sees no GPU: try --tiny")
-    if tiny:
-        found = Machine(gpu="the CPU, at toy sizes")
-    else:
-        found = describe_machine(current_device(), Regime.BURST)
-    return {name: value for name, value in asdict(found).items() if value} | {
-        "regime": "interleaved",
-        "torch": str(torch.__version__),
-        "tuning_table": default_path().exists(),
-    }
+    return machine
 
 
 def _measure(shapes: Sequence[Shape], device: str) -> list[Row]:
