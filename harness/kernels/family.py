@@ -25,6 +25,11 @@ class Config:
     def knobs(self) -> dict[str, int]:
         return {name.upper(): value for name, value in vars(self).items()}
 
+    @property
+    def cuts_k(self) -> bool:
+        """If not, every sum walks the whole of K forwards, so its bits never depend on M."""
+        return False
+
 
 OwnConfig = TypeVar("OwnConfig", bound=Config)
 

@@ -61,6 +61,7 @@ def matmul(
         precision,
         None,
         None,
+        None,
     )
     arrays = (a, b, out, c, bias, scale_a, scale_b, None, scale_out)
     if type(b) is PackedWeight:
@@ -120,6 +121,7 @@ def parse_one(arguments: Mapping[Operand, Argument], options: Options) -> Reques
     if options.precision not in PRECISIONS:
         raise InputError(f"unknown `precision` {options.precision!r}: use 'tf32', 'fp32' or None")
     is_fast = bool(fast_accum) and dtype.is_fp8 and "quantisation" not in of_factors
+    is_tf32 = options.precision == "tf32" and dtype == FP32
     problem = Problem(
         **of_factors,
         d=d,
@@ -129,7 +131,7 @@ def parse_one(arguments: Mapping[Operand, Argument], options: Options) -> Reques
         alpha=float(alpha),
         beta=float(beta),
         scale_out=single_scale(scale_out) if scale_out else None,
-        numerics=Numerics(is_fast, tf32=options.precision == "tf32" and dtype == FP32),
+        numerics=Numerics(is_fast, is_tf32, bool(options.batch_invariant)),
     )
     if alpha == 0 or (problem.k == 0 and problem.aspects):
         # As in BLAS, the factors are not read, so their NaNs cannot spread.

@@ -21,6 +21,7 @@ class Options(NamedTuple):
     interleaved: bool = False
     limit: float | None = None
     precision: str | None = None
+    batch_invariant: bool | None = None
     packing: str | None = None  # the `description` of a B that is a `PackedWeight`
     down_packing: str | None = None
 

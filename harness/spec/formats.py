@@ -40,3 +40,4 @@ class Numerics:
 
     fast_accum: bool = False  # fp8 only: leave it in the tensor cores' short accumulator
     tf32: bool = False  # fp32 only: round the inputs to 10 bits of mantissa, for the tensor cores
+    batch_invariant: bool = False  # a row's bits depend only on that row and the weights

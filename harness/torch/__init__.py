@@ -11,8 +11,8 @@ if find_spec("torch") is None:
     )
 
 from harness.ops.packed_weight import allow_in_torch_load
+from harness.torch.acceleration import accelerate
 from harness.torch.functions import grouped_matmul, linear, matmul, moe, quantize
-from harness.torch.layers import accelerate
 from harness.torch.reach import coverage
 from harness.torch.recording import record
 

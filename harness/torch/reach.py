@@ -5,12 +5,13 @@ from collections.abc import Callable
 from types import MethodType
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from harness.torch.eager import is_too_short, refusal
-from harness.torch.layers import LISTENERS, is_accelerated, linear_base
+from harness.torch.eager import refusal
+from harness.torch.layers import linear_base
+from harness.torch.listeners import LISTENERS, REACHED
+from harness.torch.switching import is_accelerated
 
-REACHED = "reached"
 _NO_PRODUCTS = (nn.Embedding, nn.EmbeddingBag, nn.modules.conv._ConvNd)
 
 
@@ -41,12 +42,8 @@ def coverage(model: nn.Module, step: Callable[[], object] | None = None) -> dict
 def _calls_in(step: Callable[[], object]) -> dict[nn.Module, Counter[str]]:
     calls: dict[nn.Module, Counter[str]] = defaultdict(Counter)
 
-    def note(layer: nn.Module, x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
-        transposed = isinstance(layer, nn.Linear)
-        obstacle = refusal(transposed, x, weight, bias)
-        if not obstacle and is_too_short(transposed, x, weight):
-            obstacle = "too short to gain, when it is differentiated or its weight is cast"
-        calls[layer][obstacle or REACHED] += 1
+    def note(module: nn.Module, verdict: str, is_fused: bool) -> None:
+        calls[module][verdict] += 1
 
     LISTENERS.append(note)
     try:

@@ -40,6 +40,10 @@ class Persistent(TileConfig):
     def cluster(self) -> int:
         return self.cluster_m * self.cluster_n
 
+    @property
+    def cuts_k(self) -> bool:
+        return self.schedule != DATA_PARALLEL or bool(self.zigzag)
+
     def __str__(self) -> str:
         return self.in_words(
             f"cluster {self.cluster_m}x{self.cluster_n}" * (self.cluster > 1),
@@ -98,7 +102,7 @@ class PersistentFamily(TileFamily[Persistent]):
 
     def sum_order(self, problem: Problem, config: Persistent) -> Hashable:
         """Split-K and zigzag treat a tile by its place, so there the whole configuration counts."""
-        return config if config.schedule != DATA_PARALLEL or config.zigzag else in_runs(1)
+        return config if config.cuts_k else in_runs(1)
 
     def kind(self, config: Persistent) -> Hashable:
         return replace(config, block_n=0)

@@ -30,6 +30,10 @@ class Skinny(TileConfig):
     kernel = "skinny"
     splits: int = 1
 
+    @property
+    def cuts_k(self) -> bool:
+        return self.splits > 1
+
     def __str__(self) -> str:
         return self.in_words(f"K split {self.splits} ways" * (self.splits > 1))
 

@@ -13,7 +13,8 @@ from harness.spec.program import Step
 
 def why_not_custom(problem: Problem, device: DeviceSpec) -> str | None:
     converted = after_converting(problem)
-    families = (x for x in FAMILIES.values() if problem.aspects or not x.is_last_resort)
+    has_no_vendor = problem.aspects or problem.numerics.batch_invariant
+    families = (x for x in FAMILIES.values() if has_no_vendor or not x.is_last_resort)
     reasons = [family.declines(converted, device) for family in families]
     return reasons[0] if all(reasons) else None
 

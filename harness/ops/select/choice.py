@@ -47,6 +47,8 @@ def choose(
     if obstacle or backend == "cublas":
         return Choice("cublas", reason, algorithm=algorithm)
     stored = config_from(tuned.config) if tuned and tuned.config else None
+    if stored and stored.cuts_k and problem.numerics.batch_invariant:
+        stored = None
     favourite: str | None = backend
     if backend == "auto" and vendors_obstacle:
         favourite, reason = "custom", vendors_obstacle

@@ -20,6 +20,7 @@ from harness.ops.select.reuse import already_built
 from harness.spec import DeviceSpec, Problem
 from harness.spec.dtypes import DType
 from harness.spec.epilogue.operation import EpilogueOperation
+from harness.spec.formats import Numerics
 from harness.spec.matrix import Matrix
 from harness.spec.ranges import TOPS
 
@@ -48,16 +49,17 @@ def for_layer(problem: Problem, device: DeviceSpec) -> tuple[Config, float]:
 
 def builds_for(problem: Problem, device: DeviceSpec) -> Builds:
     with _RANKING:
-        return _builds(problem.b, problem.d.dtype, problem.operations, device)
+        return _builds(problem.b, problem.d.dtype, problem.operations, problem.numerics, device)
 
 
 @lru_cache(1024)
 def _builds(
-    b: Matrix, output: DType, operations: tuple[EpilogueOperation, ...], device: DeviceSpec
-) -> Builds:
+    b: Matrix, output: DType, operations: tuple[EpilogueOperation, ...], numerics: Numerics,
+    device: DeviceSpec,
+) -> Builds:  # fmt: skip
     m, n, k = TOPS[-1], b.rows, b.cols
     a, d = Matrix.aligned(m, k, b.dtype), Matrix.dense(m, n, output)
-    problem = Problem(m, n, k, a, b, d, operations=operations)
+    problem = Problem(m, n, k, a, b, d, operations=operations, numerics=numerics)
     every, times = costed(problem, device, _SAMPLED)
     chosen = _covering(times)
     # To judge them at every range against all that are offered would take ten times as long.

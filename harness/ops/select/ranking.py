@@ -50,6 +50,8 @@ def costed(
 ) -> tuple[list[Config], Column]:
     offers = [(family, family.configs(problem)) for family in families_for(problem, device)]
     times = [family.cost(problem, own, device, m, sms_only) for family, own in offers]
+    if problem.numerics.batch_invariant:
+        times = [np.where(own.cuts_k, np.inf, x) for (_, own), x in zip(offers, times, strict=True)]
     return [*chain.from_iterable(own.configs for _, own in offers)], np.hstack(times)
 
 

@@ -36,7 +36,9 @@ _GRADIENTS = (
 def _options(
     activation: str | None, interleaved: bool, limit: float | None, *packings: str | None
 ) -> Options:
-    return Options(activation, "auto", False, None, 1.0, 0.0, interleaved, limit, None, *packings)
+    return Options(
+        activation, "auto", False, None, 1.0, 0.0, interleaved, limit, None, None, *packings
+    )
 
 
 def _sides(shape: Sequence[int], packing: str | None) -> Sequence[int]:

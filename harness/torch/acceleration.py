@@ -1,0 +1,26 @@
+"""`accelerate`."""
+
+from torch import nn
+
+from harness.torch import builds, layers
+from harness.torch.switching import ADAPTERS, Mode, switch
+
+ADAPTERS += [layers.adapter]
+
+
+def accelerate(
+    model: nn.Module, enabled: bool = True, *, fuse: bool = True, batch_invariant: bool = False
+) -> nn.Module:
+    """Puts the model's products on our kernels, in place, and returns it.
+
+    `fuse` joins each to the arithmetic round it. With `batch_invariant`, a row's bits depend only
+    on that row and the weights. `enabled=False` undoes it all. See docs/your-model.md.
+    """
+    mode = Mode(bool(fuse), bool(batch_invariant)) if enabled else None
+    for module in model.modules():
+        switch(module, mode)
+        if not enabled:
+            builds.WAITING.pop(id(module), None)
+    if enabled:
+        builds.start_forward_builds()
+    return model
