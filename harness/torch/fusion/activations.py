@@ -1,0 +1,76 @@
+"""Tells which of our activations a function or a module computes, by running it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor, nn
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+
+from harness.torch.twins.reference import ACTIVATIONS
+
+_ATEN = torch.ops.aten
+_ELEMENTWISE = (_ATEN.detach, _ATEN.alias, _ATEN.relu_, _ATEN.silu_, _ATEN.gelu)  # with no tag
+# The two forms of GELU are 5e-4 apart, and a formula's constants may have only seven digits.
+_TOLERANCE = 1e-6
+# What each was found to be, and for a module, its attributes then.
+_KNOWN: WeakKeyDictionary[Any, tuple[dict[str, Any] | None, str | None]] = WeakKeyDictionary()
+
+
+def activation_of(function: Any) -> str | None:
+    """None unless it is elementwise, holds no tensor, and has the same values and slopes."""
+    state = vars(function) if isinstance(function, nn.Module) else None
+    try:
+        earlier, name = _KNOWN[function]
+        if earlier == state:
+            return name
+    except KeyError:
+        pass
+    except TypeError:  # no function at all
+        return None
+    before = state and dict(state)
+    is_stateless = state is None or not _holds_more_than_numbers(function)
+    name = _identify(function if state is None else function.forward) if is_stateless else None
+    _KNOWN[function] = state and dict(state), name if before == state else None
+    return _KNOWN[function][1]
+
+
+def _holds_more_than_numbers(module: nn.Module) -> bool:
+    has_tensor = any(isinstance(value, Tensor) for value in vars(module).values())
+    return bool(module._parameters or module._buffers or module._modules or has_tensor)
+
+
+class _OnlyElementwise(TorchDispatchMode):
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if torch.Tag.pointwise not in op.tags and op.overloadpacket not in _ELEMENTWISE:
+            raise ValueError(f"{op} is not elementwise")
+        return op(*args, **kwargs or {})
+
+
+def _identify(function: Callable[[Tensor], Tensor]) -> str | None:
+    with (
+        suppress(Exception),  # whatever it raises, it is no activation
+        _disable_current_modes(),
+        torch._C.DisableTorchFunction(),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast("cpu", enabled=False),
+        torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda x: x),  # not a checkpoint's
+    ):
+        # Out to where a clamp would show.
+        sizes = torch.cat([torch.linspace(0.01, 12, 400), torch.logspace(1, 9, 33)]).double()
+        x = torch.cat([sizes, -sizes]).requires_grad_()
+        copy = x.clone()  # it may work in place
+        with _OnlyElementwise():
+            y = function(copy)
+        found = _with_slopes(y, x)
+        for name, ours in ACTIVATIONS.items():
+            if name and torch.allclose(found, _with_slopes(ours(x), x), _TOLERANCE, _TOLERANCE):
+                return name
+    return None
+
+
+def _with_slopes(y: Tensor, x: Tensor) -> Tensor:
+    return torch.stack([y, *torch.autograd.grad(y.sum(), x)])
