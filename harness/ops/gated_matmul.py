@@ -7,8 +7,8 @@ from harness.ops.arrays.argument import Argument
 from harness.ops.matmul import require_backend
 from harness.ops.operation import Operation
 from harness.ops.request import Options, Request
-from harness.ops.select.choice import prepare
 from harness.spec.dtypes import BF16, FP16, FP32
+from harness.spec.formats import Numerics
 from harness.spec.matrix import Matrix
 from harness.spec.operands import UP, A, B, D, Operand
 from harness.spec.problem import Problem
@@ -22,6 +22,7 @@ def gated_matmul(
     *,
     activation: str | None = "silu",
     out: Any = None,
+    batch_invariant: bool | None = None,
     backend: str = "auto",
     stream: Any = None,
 ) -> Any:
@@ -30,7 +31,7 @@ def gated_matmul(
     `x` is `[M,K]`. `gate` and `up` are `[N,K]`, as a model stores them.
     """
     arrays = (x, gate, out, None, None, None, None, up)
-    return OPERATION(arrays, Options(activation, backend), stream)
+    return OPERATION(arrays, Options(activation, backend, batch_invariant=batch_invariant), stream)
 
 
 def route(
@@ -40,11 +41,13 @@ def route(
     *,
     activation: str | None = "silu",
     out: Any = None,
+    batch_invariant: bool | None = None,
     backend: str = "auto",
     stream: Any = None,
 ) -> Route:
     arrays = (x, gate, out, None, None, None, None, up)
-    return OPERATION.route(arrays, Options(activation, backend), stream)
+    options = Options(activation, backend, batch_invariant=batch_invariant)
+    return OPERATION.route(arrays, options, stream)
 
 
 def _parse(arguments: Mapping[Operand, Argument], options: Options) -> Request:
@@ -58,7 +61,8 @@ def _parse(arguments: Mapping[Operand, Argument], options: Options) -> Request:
     if out := arguments.get(D):
         out.require_shape((m, n), "the rows of `x` by the rows of `gate`")
         d = out.matrix(out.dtype(dtype, FP32))
-    problem = Problem(m, n, k, a, gate, d, activation=options.activation, up=up)
+    numerics = Numerics(batch_invariant=bool(options.batch_invariant))
+    problem = Problem(m, n, k, a, gate, d, activation=options.activation, up=up, numerics=numerics)
     return Request(problem, (m, n), backend=options.backend)
 
 
@@ -66,6 +70,5 @@ OPERATION = Operation(
     "gated_matmul",
     {A: "x", B: "gate", UP: "up", D: "out"},
     _parse,
-    lambda request, device: prepare(request.problem, request.backend, device),
-    lambda arrays, options: ((*arrays[0].shape[:1], *arrays[1].shape[:1]), None),
+    result_of=lambda arrays, options: ((*arrays[0].shape[:1], *arrays[1].shape[:1]), None),
 )

@@ -8,7 +8,6 @@ from harness.ops.arrays.argument import Argument
 from harness.ops.matmul import columns_of, parse_one, result_dtype, with_packed_b
 from harness.ops.operation import Operation
 from harness.ops.request import Options, Request
-from harness.ops.select.choice import prepare
 from harness.spec import BIAS, OFFSETS, SCALE_A, SCALE_B, A, B, D, RowGroups
 from harness.spec.aspects.depth_groups import DepthGroups
 from harness.spec.dtypes import INT32
@@ -30,6 +29,7 @@ def grouped_matmul(
     scale_a: Any = None,
     scale_b: Any = None,
     out_dtype: Any = None,
+    batch_invariant: bool | None = None,
     backend: str = "auto",
     stream: Any = None,
 ) -> Any:
@@ -39,7 +39,8 @@ def grouped_matmul(
     `[M,K] @ [K,N]` groups K, and gives `[E,M,N]`. docs/experts.md has the rules.
     """
     arrays = (a, b, out, None, bias, scale_a, scale_b, None, None, offsets)
-    return OPERATION(*with_packed_b(arrays, Options(activation, backend, False, out_dtype)), stream)
+    options = Options(activation, backend, out_dtype=out_dtype, batch_invariant=batch_invariant)
+    return OPERATION(*with_packed_b(arrays, options), stream)
 
 
 def route(
@@ -53,11 +54,12 @@ def route(
     scale_a: Any = None,
     scale_b: Any = None,
     out_dtype: Any = None,
+    batch_invariant: bool | None = None,
     backend: str = "auto",
     stream: Any = None,
 ) -> Route:
     arrays = (a, b, out, None, bias, scale_a, scale_b, None, None, offsets)
-    options = Options(activation, backend, False, out_dtype)
+    options = Options(activation, backend, out_dtype=out_dtype, batch_invariant=batch_invariant)
     return OPERATION.route(*with_packed_b(arrays, options), stream)
 
 
@@ -120,7 +122,6 @@ OPERATION = Operation(
     {o: o.name.lower() for o in (A, B, OFFSETS, BIAS, SCALE_A, SCALE_B, Operand.ORDER)}
     | {D: "out"},
     parse,
-    lambda request, device: prepare(request.problem, request.backend, device),
-    _result_of,
+    result_of=_result_of,
     required=(B, OFFSETS),
 )

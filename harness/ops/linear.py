@@ -26,7 +26,7 @@ from harness.spec.matrix import BASE_ALIGNMENT
 from harness.spec.operands import Operand
 from harness.spec.ranges import TOPS
 
-PLAIN = Options()
+PLAIN, INVARIANT = Options(), Options(batch_invariant=True)
 
 
 def parse(transposed: bool, arguments: Mapping[Operand, Argument], options: Options) -> Request:
@@ -55,17 +55,18 @@ def _operation(transposed: bool) -> LayerOperation:
 LINEAR, MATMUL = _operation(transposed=True), _operation(transposed=False)  # [N,K] and [K,N]
 
 
-def prebuild(weight: Any, bias_dtype: Any, transposed: bool, dtype: Any) -> None:
+def prebuild(
+    weight: Any, bias_dtype: Any, transposed: bool, dtype: Any, batch_invariant: bool = False
+) -> None:
     """Starts the builds that serve a PyTorch weight at every M, and returns at once."""
     start = weight.storage_offset() * weight.element_size() if weight.dtype == dtype else 0
     layout = (tuple(weight.shape), weight.stride(), dtype, weight.get_device())
-    _prebuild(
-        Argument.of("weight", layout, start & -start & BASE_ALIGNMENT - 1), bias_dtype, transposed
-    )
+    described = Argument.of("weight", layout, start & -start & BASE_ALIGNMENT - 1)
+    _prebuild(described, bias_dtype, transposed, INVARIANT if batch_invariant else PLAIN)
 
 
 @lru_cache(1024)  # a model's layers share a few shapes
-def _prebuild(weight: Argument, bias_dtype: Any, transposed: bool) -> None:
+def _prebuild(weight: Argument, bias_dtype: Any, transposed: bool, options: Options) -> None:
     def dense(name: str, shape: tuple[int, ...], dtype: Any) -> Argument:
         return Argument.of(name, (shape, dense_strides(shape), dtype, weight.gpu), 0)
 
@@ -73,7 +74,7 @@ def _prebuild(weight: Argument, bias_dtype: Any, transposed: bool) -> None:
         n, k = weight.shape if transposed else weight.shape[::-1]
         arguments = {A: dense("input", (TOPS[-1], k), weight.dtype_name), B: weight}
         arguments |= {BIAS: dense("bias", (n,), bias_dtype)} if bias_dtype else {}
-        problem, device = parse(transposed, arguments, PLAIN).problem, device_at(weight.gpu).spec
+        problem, device = parse(transposed, arguments, options).problem, device_at(weight.gpu).spec
         if n and k and not why_not_custom(problem, device):
             for config in builds_for(after_repacking(problem), device).configs:
                 ahead(partial(custom_steps, problem, config, device))

@@ -9,7 +9,7 @@ from harness.ops.factors import factors, single_scale
 from harness.ops.operation import Operation
 from harness.ops.packed_weight import Described, PackedWeight
 from harness.ops.request import Options, Request
-from harness.ops.select.choice import BACKENDS, prepare
+from harness.ops.select.choice import BACKENDS
 from harness.spec.aspects.aspect import UNQUANTISED
 from harness.spec.dtypes import BF16, E4M3, E5M2, FP16, FP32, DType
 from harness.spec.errors import InputError
@@ -39,6 +39,7 @@ def matmul(
     fast_accum: bool = False,
     precision: str | None = None,
     out_dtype: Any = None,
+    batch_invariant: bool | None = None,
     backend: str = "auto",
     stream: Any = None,
 ) -> Any:
@@ -49,7 +50,7 @@ def matmul(
     Leading dimensions are a batch, and broadcast. `b` may be a `PackedWeight`.
     Returns `out`, or a new array of `a`'s kind. docs/matmul.md has the rules for each argument.
     """
-    options = (
+    options = (  # the fields of `Options`, which would take a microsecond to build
         activation,
         backend,
         fast_accum,
@@ -59,13 +60,13 @@ def matmul(
         False,
         None,
         precision,
-        None,
+        batch_invariant,
         None,
         None,
     )
     arrays = (a, b, out, c, bias, scale_a, scale_b, None, scale_out)
     if type(b) is PackedWeight:
-        arrays, options = with_packed_b(arrays, options)
+        arrays, options = with_packed_b(arrays, Options(*options))
     return OPERATION(arrays, options, stream)
 
 
@@ -85,22 +86,26 @@ def route(
     fast_accum: bool = False,
     precision: str | None = None,
     out_dtype: Any = None,
+    batch_invariant: bool | None = None,
     backend: str = "auto",
     stream: Any = None,
 ) -> Route:
-    options = Options(activation, backend, fast_accum, out_dtype, alpha, beta, precision=precision)
+    options = Options(
+        activation, backend, fast_accum, out_dtype, alpha, beta,
+        precision=precision, batch_invariant=batch_invariant,
+    )  # fmt: skip
     arrays = (a, b, out, c, bias, scale_a, scale_b, None, scale_out)
     return OPERATION.route(*with_packed_b(arrays, options), stream)
 
 
-def with_packed_b(arrays: tuple[Any, ...], options: Sequence[Any]) -> tuple[Any, Any]:
+def with_packed_b(arrays: tuple[Any, ...], options: Options) -> tuple[Any, Any]:
     """A B that is a `PackedWeight` becomes its bytes and its description."""
     if type(weight := arrays[1]) is not PackedWeight:
         return arrays, options
     arrays = arrays[0], weight.data, *arrays[2:]
     if weight.order is not None:
         arrays += (None,) * (_ORDER - len(arrays)) + (weight.order,)
-    return arrays, Options(*options[:-2], weight.description)  # type: ignore[call-arg]
+    return arrays, options.packed(weight.description)
 
 
 def parse(arguments: Mapping[Operand, Argument], options: Options) -> Request:
@@ -190,6 +195,5 @@ OPERATION = Operation(
     {o: o.name.lower() for o in (A, B, C, BIAS, SCALE_A, SCALE_B, SCALE_OUT, Operand.ORDER)}
     | {D: "out"},
     parse,
-    lambda request, device: prepare(request.problem, request.backend, device),
-    _result_of,
+    result_of=_result_of,
 )

@@ -10,12 +10,12 @@ from harness.ops.matmul import require_backend
 from harness.ops.operation import Operation
 from harness.ops.packed_weight import PackedWeight
 from harness.ops.request import Options, Request
-from harness.ops.select.choice import prepare
 from harness.spec import BIAS, SCALE_B, A, B, D, Problem
 from harness.spec.aspects.experts import Experts
 from harness.spec.dtypes import BF16, FP16, FP32, INT32, INT64
 from harness.spec.epilogue.activate import ACTIVATIONS
 from harness.spec.errors import InputError
+from harness.spec.formats import Numerics
 from harness.spec.matrix import Matrix
 from harness.spec.operands import Operand
 from harness.spec.route import Route
@@ -55,6 +55,7 @@ def moe(
     interleaved: bool = False,
     limit: float | None = None,
     out: Any = None,
+    batch_invariant: bool | None = None,
     backend: str = "auto",
     stream: Any = None,
 ) -> Any:
@@ -64,7 +65,9 @@ def moe(
     An id that names no expert is skipped. docs/experts.md has the rules, and gpt-oss's variant.
     """
     arrays = arrays_of(x, gate_up, down, expert_ids, weights, gate_up_bias, down_bias, out)
-    options = Options(activation, backend, interleaved=interleaved, limit=limit)
+    options = Options(
+        activation, backend, interleaved=interleaved, limit=limit, batch_invariant=batch_invariant
+    )
     return OPERATION(*with_formats(arrays, options, gate_up_scale, down_scale), stream)
 
 
@@ -83,11 +86,14 @@ def route(
     interleaved: bool = False,
     limit: float | None = None,
     out: Any = None,
+    batch_invariant: bool | None = None,
     backend: str = "auto",
     stream: Any = None,
 ) -> Route:
     arrays = arrays_of(x, gate_up, down, expert_ids, weights, gate_up_bias, down_bias, out)
-    options = Options(activation, backend, interleaved=interleaved, limit=limit)
+    options = Options(
+        activation, backend, interleaved=interleaved, limit=limit, batch_invariant=batch_invariant
+    )
     return OPERATION.route(*with_formats(arrays, options, gate_up_scale, down_scale), stream)
 
 
@@ -114,7 +120,7 @@ def with_formats(
         if not all(is_packed) or gate_up.order is not None or down.order is not None:
             raise InputError("pack both of the layer's weights or neither, and with no `g_idx`")
         placed[_B], placed[_DOWN] = gate_up.data, down.data
-        options = Options(*options[:-2], gate_up.description, down.description)
+        options = options.packed(gate_up.description, down.description)
     return tuple(placed), options
 
 
@@ -155,6 +161,7 @@ def parse(arguments: Mapping[Operand, Argument], options: Options) -> Request:
         ):
             raise InputError("`preactivation` must be a dense, aligned [T*k,2I]")
     terms = {"bias": bias(BIAS, 2 * n), "preactivation": saved, **_gate(options)}
+    terms["numerics"] = Numerics(batch_invariant=bool(options.batch_invariant))
     problem = Problem(
         x.rows, n, k, x, gate_up, d, grouping=experts, quantisation=quantisation, **terms
     )
@@ -175,10 +182,4 @@ def _gate(options: Options) -> dict[str, Any]:
     return {"activation": activation}
 
 
-OPERATION = Operation(
-    "moe",
-    NAMES,
-    parse,
-    lambda request, device: prepare(request.problem, request.backend, device),
-    required=REQUIRED,
-)
+OPERATION = Operation("moe", NAMES, parse, required=REQUIRED)

@@ -8,7 +8,6 @@ from harness.ops import moe
 from harness.ops.arrays.argument import Argument
 from harness.ops.operation import Operation
 from harness.ops.request import Options, Request
-from harness.ops.select.choice import prepare
 from harness.spec import BIAS, A, B
 from harness.spec.aspects.experts import ExpertGradients
 from harness.spec.matrix import Matrix
@@ -60,6 +59,5 @@ OPERATION = Operation(
     "moe_backward",
     moe.NAMES | {operand: operand.name.lower() for operand in _OWNERS},
     parse,
-    lambda request, device: prepare(request.problem, request.backend, device),
     required=(*moe.REQUIRED, Operand.PREACTIVATION, Operand.GRAD_OUT),
 )

@@ -20,6 +20,7 @@ from harness.ops.arrays.library import Library, NotPlainError
 from harness.ops.launcher_entry import Entry, Output, entry_for
 from harness.ops.overlap import overlaps, overlaps_itself
 from harness.ops.request import Options, Request
+from harness.ops.select.choice import prepare
 from harness.spec.arithmetic import round_up
 from harness.spec.errors import InputError
 from harness.spec.matrix import BASE_ALIGNMENT
@@ -63,6 +64,10 @@ def is_traced() -> bool:
     return compiler is not None and compiler.is_compiling()
 
 
+def _as_selected(request: Request, device: Device) -> tuple[Route, Program]:
+    return prepare(request.problem, request.backend, device)
+
+
 class Operation:
     """`parse(arguments, options)` checks a call, and `prepare` turns it into launches."""
 
@@ -71,7 +76,7 @@ class Operation:
         function: str,
         names: Mapping[Operand, str],
         parse: Callable[[Mapping[Operand, Argument], Options], Request],
-        prepare: Callable[[Request, Device], tuple[Route, Program]],
+        prepare: Callable[[Request, Device], tuple[Route, Program]] = _as_selected,
         result_of: ResultOf = lambda arrays, options: (arrays[0].shape, None),
         required: Sequence[Operand] = (B, UP),  # of those that have a name
     ) -> None:

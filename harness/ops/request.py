@@ -25,6 +25,10 @@ class Options(NamedTuple):
     packing: str | None = None  # the `description` of a B that is a `PackedWeight`
     down_packing: str | None = None
 
+    def packed(self, packing: str, down_packing: str | None = None) -> "Options":
+        """As `_replace`, which Dynamo cannot trace."""
+        return Options(*self[:_PACKING], packing, down_packing)  # type: ignore[call-arg, arg-type]
+
     @property
     def kind(self) -> tuple[object, ...]:
         """All that a plan depends on. The factors are arguments of its launches."""
@@ -32,6 +36,9 @@ class Options(NamedTuple):
             if not isinstance(factor, Real):
                 raise TypeError(f"`{name}` is of type {type(factor).__name__}: it must be a number")
         return *self[:4], *self[6:], self.alpha == 0, self.alpha == 1, self.beta == 0
+
+
+_PACKING = Options._fields.index("packing")
 
 
 @dataclass(frozen=True)

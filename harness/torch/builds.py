@@ -9,9 +9,11 @@ from torch import Tensor, nn
 
 from harness.ops import linear
 from harness.torch import eager
+from harness.torch.switching import mode_of
 
 # By `id`, each layer that has not yet been called on a GPU, and whether its weight is transposed.
 WAITING: dict[int, tuple["weakref.ref[nn.Module]", bool]] = {}
+_Layer = tuple[Tensor, Tensor | None, bool, bool]  # the last is whether it is batch-invariant
 
 
 def expect(layer: nn.Module, transposed: bool) -> None:
@@ -32,30 +34,34 @@ def note_launch(layer: nn.Module, x: Tensor) -> None:
     _start(ready.values(), eager.autocast_dtype(x), torch.is_grad_enabled())
 
 
-def _on_gpu() -> dict[int, tuple[Tensor, Tensor | None, bool]]:
+def _on_gpu() -> dict[int, _Layer]:
     found = {}
     for key, (reference, transposed) in list(WAITING.items()):
         # Not its attributes: reading a parametrised weight computes it, and may change its state.
-        parameters = getattr(reference(), "_parameters", {})
+        layer: Any = reference()
+        parameters = getattr(layer, "_parameters", {})
         weight: Any = parameters.get("weight")
         if type(weight) in eager.PLAIN_TYPES and eager.is_on_gpu(weight) and weight.ndim == 2:
-            found[key] = weight, parameters.get("bias"), transposed
+            found[key] = weight, parameters.get("bias"), transposed, mode_of(layer).batch_invariant
     return found
 
 
 def _start(
-    layers: Iterable[tuple[Tensor, Tensor | None, bool]],
+    layers: Iterable[_Layer],
     autocast: torch.dtype | None,
     with_gradients: bool,
 ) -> None:
     forward: dict[object, tuple[Any, ...]] = {}
     backward: dict[object, tuple[Any, ...]] = {}
-    for weight, bias, transposed in layers:
+    for weight, bias, transposed, is_invariant in layers:
         dtype = autocast or weight.dtype
         if dtype in eager.DTYPES and weight.layout == torch.strided and weight.numel():
-            kind = weight.shape, weight.stride(), weight.device, dtype, transposed
+            kind = weight.shape, weight.stride(), weight.device, dtype, transposed, is_invariant
             bias_dtype = None if bias is None else dtype
-            forward[kind, bias_dtype] = weight, bias_dtype, transposed, dtype
-            backward[kind] = weight, None, not transposed, dtype
-    for arguments in (*forward.values(), *(backward.values() if with_gradients else ())):
-        linear.prebuild(*arguments)
+            forward[kind, bias_dtype] = weight, bias_dtype, transposed, dtype, is_invariant
+            backward[kind] = weight, None, not transposed, dtype, is_invariant
+    for *arguments, is_invariant in (
+        *forward.values(),
+        *(backward.values() if with_gradients else ()),
+    ):
+        linear.prebuild(*arguments, batch_invariant=is_invariant)

@@ -11,6 +11,7 @@ from harness.ops.quantize import scales_shape
 from harness.spec.aspects.block_scales import BLOCK
 from harness.spec.errors import InputError
 from harness.torch import eager, ops
+from harness.torch.invariance import warn_of_loss
 from harness.torch.twins import batched
 from harness.torch.twins.batched import BATCHED
 from harness.torch.twins.block_scaled import QUANTIZE, SCALED, SCALED_LAYER
@@ -30,16 +31,18 @@ def matmul(
     *,
     scale_a: Tensor | None = None,
     scale_b: Tensor | None = None,
+    batch_invariant: bool | None = None,
 ) -> Tensor:
     """`a @ b + bias`. Ours takes `a` as `[...,K]`, `b` as `[K,N]` and `bias` as `[N]`.
 
     It also takes `[...,M,K] @ [...,K,N]`, whose `bias` may be `[...,1,N]`, with `b`'s batch.
     """
     if type(b) is PackedWeight or scale_a is not None or scale_b is not None:
-        return _quantised(a, b, None, bias, scale_a, scale_b, None)
+        return _quantised(a, b, None, bias, scale_a, scale_b, None, bool(batch_invariant))
     if isinstance(b, Tensor) and b.ndim > 2 and batched.suits(a, b, bias):
-        return (_BATCHED_OP if _is_traced() else BATCHED)(a, b, bias)
-    return _product(False, a, b, bias)
+        product = _BATCHED_OP if _is_traced() else BATCHED
+        return product(a, b, bias, batch_invariant=bool(batch_invariant))
+    return _product(False, a, b, bias, bool(batch_invariant))
 
 
 def linear(
@@ -49,14 +52,15 @@ def linear(
     *,
     scale_x: Tensor | None = None,
     scale_weight: Tensor | None = None,
+    batch_invariant: bool | None = None,
 ) -> Tensor:
     """As `torch.nn.functional.linear`. `scale_weight` lies as `weight` does."""
     if type(weight) is PackedWeight or scale_x is not None or scale_weight is not None:
         if weight.ndim != 2:
             raise InputError(f"`weight` has shape {tuple(weight.shape)}: it must be [N,K]")
         scale_b = None if scale_weight is None else scale_weight.t()
-        return _quantised(x, weight.T, None, bias, scale_x, scale_b, None)
-    return _product(True, x, weight, bias)
+        return _quantised(x, weight.T, None, bias, scale_x, scale_b, None, bool(batch_invariant))
+    return _product(True, x, weight, bias, bool(batch_invariant))
 
 
 def grouped_matmul(
@@ -68,11 +72,13 @@ def grouped_matmul(
     activation: str | None = None,
     scale_a: Tensor | None = None,
     scale_b: Tensor | None = None,
+    batch_invariant: bool | None = None,
 ) -> Tensor:
     """As `harness.grouped_matmul`, with gradients for `a`, `b` and `bias`."""
     if type(b) is PackedWeight or scale_a is not None or scale_b is not None:
-        return _quantised(a, b, offsets, bias, scale_a, scale_b, activation)
-    return (_GROUPED_OP if _is_traced() else GROUPED)(a, b, offsets, bias, activation, None)
+        return _quantised(a, b, offsets, bias, scale_a, scale_b, activation, bool(batch_invariant))
+    product = _GROUPED_OP if _is_traced() else GROUPED
+    return product(a, b, offsets, bias, activation, None, batch_invariant=bool(batch_invariant))
 
 
 def moe(
@@ -89,20 +95,23 @@ def moe(
     down_scale: Tensor | None = None,
     interleaved: bool = False,
     limit: float | None = None,
+    batch_invariant: bool | None = None,
 ) -> Tensor:
     """As `harness.moe`, with gradients for every tensor but `expert_ids`."""
     others, options = (
         (expert_ids, weights, gate_up_bias, down_bias),
         (activation, interleaved, limit),
     )
+    mode = {"batch_invariant": bool(batch_invariant)}
     packings: tuple[str | None, ...] = None, None
     if type(gate_up) is PackedWeight or type(down) is PackedWeight:
         _require_no_scales(gate_up_scale, down_scale)
         (gate_up, down), packings = zip(_of_experts(gate_up), _of_experts(down), strict=True)
     elif gate_up_scale is not None or down_scale is not None:
         layer = _SCALED_LAYER_OP if _is_traced() else SCALED_LAYER
-        return layer(x, gate_up, down, *others, gate_up_scale, down_scale, *options)
-    return (_LAYER_OP if _is_traced() else LAYER)(x, gate_up, down, *others, *options, *packings)
+        return layer(x, gate_up, down, *others, gate_up_scale, down_scale, *options, **mode)
+    layer = _LAYER_OP if _is_traced() else LAYER
+    return layer(x, gate_up, down, *others, *options, *packings, **mode)
 
 
 def quantize(x: Tensor, block: tuple[int, int] = (1, BLOCK)) -> tuple[Tensor, Tensor]:
@@ -113,17 +122,18 @@ def quantize(x: Tensor, block: tuple[int, int] = (1, BLOCK)) -> tuple[Tensor, Te
 
 def _quantised(
     a: Tensor, b: Tensor | PackedWeight, offsets: Tensor | None, bias: Tensor | None,
-    scale_a: Tensor | None, scale_b: Tensor | None, activation: str | None,
+    scale_a: Tensor | None, scale_b: Tensor | None, activation: str | None, batch_invariant: bool,
 ) -> Tensor:  # fmt: skip
+    mode = {"batch_invariant": batch_invariant}
     if a.ndim == 1 and offsets is None:
         scale_a = None if scale_a is None else scale_a.reshape(1, -1)
-        return _quantised(a[None], b, None, bias, scale_a, scale_b, activation).squeeze(-2)
+        return _quantised(a[None], b, None, bias, scale_a, scale_b, activation, **mode).squeeze(-2)
     if not isinstance(b, PackedWeight):
         product = _SCALED_OP if _is_traced() else SCALED
-        return product(a, b, offsets, bias, scale_a, scale_b, activation)
+        return product(a, b, offsets, bias, scale_a, scale_b, activation, **mode)
     _require_no_scales(scale_a, scale_b)
     product = _PACKED_OP if _is_traced() else PACKED
-    return product(a, _bytes_of(b), offsets, bias, b.order, b.description, activation)
+    return product(a, _bytes_of(b), offsets, bias, b.order, b.description, activation, **mode)
 
 
 def _of_experts(weight: Tensor | PackedWeight) -> tuple[Tensor, str]:
@@ -147,14 +157,25 @@ def _is_traced() -> bool:
     return is_dynamo_compiling() or is_exporting()
 
 
-def _product(transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    is_traced = is_dynamo_compiling() or is_exporting()
-    return (traced_product if is_traced else eager.product)(transposed, x, weight, bias)
+def _product(
+    transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | None, batch_invariant: bool
+) -> Tensor:
+    if is_dynamo_compiling() or is_exporting():
+        return traced_product(transposed, x, weight, bias, batch_invariant)
+    return eager.product(transposed, x, weight, bias, False, None, batch_invariant)
 
 
-def traced_product(transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def traced_product(
+    transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | None, batch_invariant: bool = False
+) -> Tensor:
     """What `torch.compile` and `torch.export` put in their graphs."""
-    if _leave_to_inductor() or not _suits_our_op(transposed, x, weight, bias):
+    if batch_invariant:  # Inductor would unfuse a bias, or reduce a thin product, as M suggests
+        if _suits_our_op(transposed, x, weight, bias, (*eager.DTYPES, torch.float32)):
+            return ops.product(transposed, x, weight, bias, True)
+        if x.is_cuda:
+            warn_of_loss("its tensors do not suit our op")
+        return eager.aten_product(transposed, x, weight, bias)
+    if _leave_to_inductor() or not _suits_our_op(transposed, x, weight, bias, eager.DTYPES):
         return eager.aten_product(transposed, x, weight, bias)
     return ops.product(transposed, x, weight, bias)
 
@@ -172,7 +193,13 @@ def _leave_to_inductor() -> bool:
 vars(_leave_to_inductor)["_dynamo_marked_constant"] = True
 
 
-def _suits_our_op(transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
+def _suits_our_op(
+    transposed: bool,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    dtypes: tuple[torch.dtype, ...],
+) -> bool:
     for tensor in (x, weight):
         is_subclass = hasattr(tensor, "__tensor_flatten__")  # the tracer's own fakes have none
         if is_subclass or tensor.is_nested or tensor.layout != torch.strided:
@@ -182,4 +209,4 @@ def _suits_our_op(transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | No
     if eager.autocast_dtype(x):
         return x.is_floating_point() and weight.is_floating_point()
     dtype = x.dtype
-    return dtype in eager.DTYPES and weight.dtype == dtype and (bias is None or bias.dtype == dtype)
+    return dtype in dtypes and weight.dtype == dtype and (bias is None or bias.dtype == dtype)

@@ -24,7 +24,8 @@ class GemmStaircaseProduct(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
-        products: tuple[Product, Product],  # this pass's, and a differentiable one for the next
+        # This pass's, and then differentiable ones: for x's gradient, and last for the weight's.
+        products: tuple[Product, ...],
         transposed: bool,
         x: Tensor,
         weight: Tensor,
@@ -35,19 +36,19 @@ class GemmStaircaseProduct(torch.autograd.Function):
         # In the order of `addmm` or of `mm`, since a checkpoint may run ours and then theirs.
         order = -1 if bias is None else 1
         ctx.save_for_backward(*saved[::order])
-        ctx.call = products[1], transposed, order, weight.stride()
+        ctx.call = products[1], products[-1], transposed, order, weight.stride()
         return products[0](transposed, x, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        product, transposed, order, (row_stride, column_stride) = ctx.call
+        of_rows, product, transposed, order, (row_stride, column_stride) = ctx.call
         x, weight = ctx.saved_tensors[::order]
         _, _, needs_x, needs_weight, needs_bias = ctx.needs_input_grad
         grad_x = grad_weight = None
         flat = rows(grad) if needs_weight or needs_bias else grad
         if needs_x:
             merged = grad if grad.is_contiguous() else flat.view(grad.shape)  # one copy at most
-            grad_x = product(not transposed, merged, weight, None)
+            grad_x = of_rows(not transposed, merged, weight, None)
         if needs_weight:
             left, right = (flat, rows(x)) if transposed else (rows(x), flat)
             if row_stride == 1 != column_stride:  # in the weight's layout, or autograd copies it

@@ -57,8 +57,9 @@ def every_layer_accelerated() -> Iterator[None]:
 
 
 def _call(layer: Any, transposed: bool, x: Tensor) -> Tensor:
+    is_invariant = mode_of(layer).batch_invariant
     if is_dynamo_compiling() or is_exporting():
-        return traced_product(transposed, x, layer.weight, layer.bias)
+        return traced_product(transposed, x, layer.weight, layer.bias, is_invariant)
     # `Module.__getattr__` finds the same two, in a tenth of the whole call's time.
     members = layer.__dict__
     parameters = members["_parameters"]
@@ -70,20 +71,23 @@ def _call(layer: Any, transposed: bool, x: Tensor) -> Tensor:
         if not (_OPEN_BLOCKS or is_accelerated(layer)):  # a wrapper has kept our bound method
             return aten_product(transposed, x, weight, bias)
     if LISTENERS:
-        tell(layer, _obstacle(transposed, x, weight, bias))
-    if WAITING and id(layer) in WAITING:
-        return product(transposed, x, weight, bias, True, partial(builds.note_launch, layer))
-    return product(transposed, x, weight, bias, True)
+        tell(layer, _obstacle(transposed, x, weight, bias, is_invariant))
+    note = partial(builds.note_launch, layer) if WAITING and id(layer) in WAITING else None
+    return product(transposed, x, weight, bias, True, note, is_invariant)
 
 
-def _obstacle(transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | None) -> str | None:
-    obstacle = eager.refusal(transposed, x, weight, bias)
-    if not obstacle and eager.is_too_short(transposed, x, weight):
+def _obstacle(
+    transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | None, is_invariant: bool
+) -> str | None:
+    obstacle = eager.refusal(transposed, x, weight, bias, is_invariant)
+    if not (obstacle or is_invariant) and eager.is_too_short(transposed, x, weight):
         return "too short to gain, when it is differentiated or its weight is cast"
     return obstacle
 
 
 class _Linear:
+    _acceleration: Mode
+
     def forward(self, input: Tensor) -> Tensor:
         """Leaves the commonest product that `is_too_short` to PyTorch, and takes no longer over
         it than `nn.Linear` does. In a training step, each call on the way costs a microsecond."""
@@ -95,6 +99,7 @@ class _Linear:
                 and not (LISTENERS or _has_function_modes())
                 and _any_requires_grad(input, weight)
                 and type(self) in ORIGINALS
+                and not self._acceleration.batch_invariant
                 and "bias" in own
                 and not ("weight" in members or "bias" in members or weight.is_meta)
                 and not ((bias := own["bias"]) is not None and bias.is_meta)

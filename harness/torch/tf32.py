@@ -7,6 +7,7 @@ from torch import Tensor
 
 from harness.ops.matmul import OPERATION
 from harness.ops.request import Options
+from harness.torch.gradients import rows, unwritten
 
 TF32 = Options(precision="tf32")
 _IS_FORBIDDEN = os.environ.get("NVIDIA_TF32_OVERRIDE") == "0"  # which PyTorch's cuBLAS obeys
@@ -28,3 +29,11 @@ def launch(
     transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | None, out: Tensor | None = None
 ) -> Tensor:
     return OPERATION.run((x, weight.t() if transposed else weight, out, None, bias), TF32)
+
+
+def launch_invariant(transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Only the setting chooses the precision, since the strides may change with the batch."""
+    options = Options(precision="tf32" if is_allowed() else None, batch_invariant=True)
+    out = unwritten(transposed, x, weight)
+    OPERATION.run((rows(x), weight.t() if transposed else weight, rows(out), None, bias), options)
+    return out

@@ -15,7 +15,11 @@ from harness.spec.operands import Operand
 def builds(monkeypatch):
     """What `prebuild` was asked for, with each weight as its shape."""
     asked = []
-    monkeypatch.setattr(linear, "prebuild", lambda w, *rest: asked.append((tuple(w.shape), *rest)))
+
+    def prebuild(weight, *rest, batch_invariant=False):
+        asked.append((tuple(weight.shape), *rest, *["invariant"] * batch_invariant))
+
+    monkeypatch.setattr(linear, "prebuild", prebuild)
     return asked
 
 

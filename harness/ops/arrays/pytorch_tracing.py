@@ -65,12 +65,13 @@ def _call(
     interleaved: bool,
     limit: float | None,
     precision: str | None,
+    batch_invariant: bool | None,
     packing: str | None,
     down_packing: str | None,
 ) -> Tensor:
     first: Any = arrays[0]
     with_out = (*arrays[:_OUT], first.new_empty(shape, dtype=dtype), *arrays[_OUT + 1 :])
-    of_the_rest = interleaved, limit, precision, packing, down_packing
+    of_the_rest = interleaved, limit, precision, batch_invariant, packing, down_packing
     options = Options(activation, backend, fast_accum, None, alpha, beta, *of_the_rest)
     return import_module(f"harness.ops.{function}").OPERATION.run(with_out, options)
 

@@ -5,13 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from harness.ops.linear import PLAIN
+from harness.ops.linear import INVARIANT, PLAIN
 from harness.ops.matmul import OPERATION, parse
 from harness.spec import Problem
 from harness.spec.errors import InputError
 from harness.torch.eager import DTYPES, aten_product, autocast_dtype, require_data
 from harness.torch.problems import problem_of
-from harness.torch.twins.twin import Twin, applier, is_column_major
+from harness.torch.twins.twin import MODE, Twin, applier, is_column_major
 
 
 def suits(a: Tensor, b: Tensor, bias: Tensor | None) -> bool:
@@ -32,15 +32,15 @@ def suits(a: Tensor, b: Tensor, bias: Tensor | None) -> bool:
 
 
 class _Batched(Twin):
-    schema = "batched_matmul(Tensor a, Tensor b, Tensor? bias) -> Tensor"
+    schema = f"batched_matmul(Tensor a, Tensor b, Tensor? bias, {MODE}) -> Tensor"
     dtypes = DTYPES
 
-    def launch(self, *arguments: Any) -> Tensor:
+    def launch(self, *arguments: Any, batch_invariant: bool = False) -> Tensor:
         a, b, bias = arguments
         try:
-            return OPERATION.run((a, b, None, None, bias), PLAIN)
+            return OPERATION.run((a, b, None, None, bias), INVARIANT if batch_invariant else PLAIN)
         except (InputError, TypeError):  # nothing was launched; PyTorch has its own words for why
-            return self.reference(a, b, bias)
+            return self._left_to_pytorch(a, b, bias, batch_invariant=batch_invariant)
 
     def reference(self, *arguments: Any) -> Tensor:
         require_data(*arguments)
@@ -60,32 +60,39 @@ class _Batched(Twin):
         a, b, bias = arguments
         return problem_of(parse, (a, b, None, None, bias), PLAIN)
 
-    def differentiated(self, *arguments: Any) -> Tensor:
-        return _apply(*arguments)
+    def differentiated(self, *arguments: Any, batch_invariant: bool = False) -> Tensor:
+        return _apply(*arguments, batch_invariant)
 
 
 class GemmStaircaseBatched(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, a: Tensor, b: Tensor, bias: Tensor | None) -> Tensor:
+    def forward(
+        ctx: Any, a: Tensor, b: Tensor, bias: Tensor | None, batch_invariant: bool
+    ) -> Tensor:
         ctx.save_for_backward(a if b.requires_grad else None, b if a.requires_grad else None)
         ctx.layouts = [(x.shape, is_column_major(x)) for x in (a, b)]
         ctx.bias_shape = None if bias is None else bias.shape
-        return BATCHED(a, b, bias)
+        ctx.mode = {"batch_invariant": batch_invariant}
+        return BATCHED(a, b, bias, **ctx.mode)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (a, b), (needs_a, needs_b, needs_bias) = ctx.saved_tensors, ctx.needs_input_grad
+        (a, b), (needs_a, needs_b, needs_bias, _) = ctx.saved_tensors, ctx.needs_input_grad
         return (
-            _gradient(grad, b.mT, *ctx.layouts[0]) if needs_a else None,
+            _gradient(grad, b.mT, *ctx.layouts[0], **ctx.mode) if needs_a else None,
             _gradient(a.mT, grad, *ctx.layouts[1]) if needs_b else None,
             grad.sum_to_size(ctx.bias_shape) if needs_bias else None,
+            None,
         )
 
 
-def _gradient(left: Tensor, right: Tensor, shape: torch.Size, is_transposed: bool) -> Tensor:
+def _gradient(
+    left: Tensor, right: Tensor, shape: torch.Size, is_transposed: bool, **mode: bool
+) -> Tensor:
     if is_transposed:
-        return BATCHED(right.mT, left.mT, None).sum_to_size(*shape[:-2], shape[-1], shape[-2]).mT
-    return BATCHED(left, right, None).sum_to_size(shape)
+        flipped = BATCHED(right.mT, left.mT, None, **mode)
+        return flipped.sum_to_size(*shape[:-2], shape[-1], shape[-2]).mT
+    return BATCHED(left, right, None, **mode).sum_to_size(shape)
 
 
 _apply, BATCHED = applier(GemmStaircaseBatched), _Batched()

@@ -17,7 +17,7 @@ from harness.torch.problems import problem_of
 from harness.torch.twins.forward_only import ForwardOnly
 from harness.torch.twins.product import TENSORS, Product, of_dense
 from harness.torch.twins.reference import expert_layer
-from harness.torch.twins.twin import Twin
+from harness.torch.twins.twin import MODE, Twin
 
 FP8 = torch.float8_e4m3fn, torch.float8_e5m2
 _LEAST_MAGNITUDE = 2.0**-100  # as in quantise.cuh
@@ -70,13 +70,17 @@ class _Quantize(ForwardOnly):
 
 class _Scaled(ForwardOnly, Product):
     schema = (
-        f"scaled_matmul({TENSORS}, Tensor? scale_a, Tensor? scale_b, str? activation) -> Tensor"
+        f"scaled_matmul({TENSORS}, Tensor? scale_a, Tensor? scale_b, str? activation, "
+        f"{MODE}) -> Tensor"
     )
     dtypes = *Twin.dtypes, *FP8
 
-    def call(self, *arguments: Any) -> tuple[tuple[Any, ...], Options]:
+    def call(
+        self, *arguments: Any, batch_invariant: bool = False
+    ) -> tuple[tuple[Any, ...], Options]:
         a, b, offsets, bias, scale_a, scale_b, activation = arguments
-        return (a, b, None, None, bias, scale_a, scale_b, None, None, offsets), Options(activation)
+        arrays = a, b, None, None, bias, scale_a, scale_b, None, None, offsets
+        return arrays, Options(activation, batch_invariant=batch_invariant)
 
     def in_fp32(self, *arguments: Any) -> Tensor:
         problem = self.listed(*arguments)
@@ -101,17 +105,21 @@ class _ScaledLayer(ForwardOnly):
     schema = (
         "scaled_moe(Tensor x, Tensor gate_up, Tensor down, Tensor expert_ids, Tensor weights, "
         "Tensor? gate_up_bias, Tensor? down_bias, Tensor? gate_up_scale, Tensor? down_scale, "
-        "str? activation, bool interleaved, float? limit) -> Tensor"
+        f"str? activation, bool interleaved, float? limit, {MODE}) -> Tensor"
     )
     autocasts = ("x", "gate_up_bias", "down_bias")
 
-    def _call(self, *arguments: Any) -> tuple[tuple[Any, ...], Options]:
+    def _call(
+        self, *arguments: Any, batch_invariant: bool = False
+    ) -> tuple[tuple[Any, ...], Options]:
         *tensors, gate_up_scale, down_scale, activation, interleaved, limit = arguments
-        options = Options(activation, interleaved=interleaved, limit=limit)
+        options = Options(
+            activation, interleaved=interleaved, limit=limit, batch_invariant=batch_invariant
+        )
         return moe.with_formats(moe.arrays_of(*tensors), options, gate_up_scale, down_scale)
 
-    def launch(self, *arguments: Any) -> Tensor:
-        return moe.OPERATION.run(*self._call(*arguments))
+    def launch(self, *arguments: Any, **mode: bool) -> Tensor:
+        return moe.OPERATION.run(*self._call(*arguments, **mode))
 
     def in_fp32(self, *arguments: Any) -> Tensor:
         self.listed(*arguments)

@@ -19,7 +19,7 @@ from harness.ops.request import Options
 from harness.spec import Problem
 from harness.torch.problems import problem_of
 from harness.torch.twins.reference import expert_layer
-from harness.torch.twins.twin import Twin, applier
+from harness.torch.twins.twin import MODE, Twin, applier
 
 _TENSORS = (
     "Tensor x, Tensor gate_up, Tensor down, Tensor expert_ids, Tensor weights, "
@@ -34,11 +34,13 @@ _GRADIENTS = (
 
 
 def _options(
-    activation: str | None, interleaved: bool, limit: float | None, *packings: str | None
-) -> Options:
+    activation: str | None, interleaved: bool, limit: float | None, packing: str | None,
+    down_packing: str | None, batch_invariant: bool = False,
+) -> Options:  # fmt: skip
     return Options(
-        activation, "auto", False, None, 1.0, 0.0, interleaved, limit, None, None, *packings
-    )
+        activation, interleaved=interleaved, limit=limit, batch_invariant=batch_invariant,
+        packing=packing, down_packing=down_packing,
+    )  # fmt: skip
 
 
 def _sides(shape: Sequence[int], packing: str | None) -> Sequence[int]:
@@ -53,11 +55,11 @@ def _multiplies(shapes: Any, down_packing: str | None) -> int:
 
 
 class _Layer(Twin):
-    schema = f"moe({_TENSORS}, {_OPTIONS}) -> Tensor"
+    schema = f"moe({_TENSORS}, {_OPTIONS}, {MODE}) -> Tensor"
     autocasts = ("x", "gate_up", "down", "gate_up_bias", "down_bias")
 
-    def launch(self, *arguments: Any) -> Any:
-        return OPERATION.run(arrays_of(*arguments[:_COUNT]), _options(*arguments[_COUNT:]))
+    def launch(self, *arguments: Any, **mode: bool) -> Any:
+        return OPERATION.run(arrays_of(*arguments[:_COUNT]), _options(*arguments[_COUNT:], **mode))
 
     def reference(self, *arguments: Any) -> Any:
         self.listed(*arguments)  # so that a bad argument is the same error on every device
@@ -74,26 +76,26 @@ class _Layer(Twin):
         arrays, options = arrays_of(*arguments[:_COUNT]), _options(*arguments[_COUNT:])
         return problem_of(parse, arrays, options, NAMES)
 
-    def differentiated(self, *arguments: Any) -> Any:
-        return _apply(*arguments)
+    def differentiated(self, *arguments: Any, **mode: bool) -> Any:
+        return _apply(mode, *arguments)
 
 
 class _Forward(_Layer):
     """Its second result is `[T*k,2I]`: the slots sorted by expert, and the gate's sums first."""
 
-    schema = f"moe_forward({_TENSORS}, {_OPTIONS}) -> (Tensor, Tensor)"
+    schema = f"moe_forward({_TENSORS}, {_OPTIONS}, {MODE}) -> (Tensor, Tensor)"
 
-    def launch(self, *arguments: Any) -> Any:
+    def launch(self, *arguments: Any, **mode: bool) -> Any:
         kept = self._preactivation(*arguments)
         arrays = arrays_of(*arguments[:_COUNT], preactivation=kept)  # type: ignore[misc]
-        return OPERATION.run(arrays, _options(*arguments[_COUNT:])), kept
+        return OPERATION.run(arrays, _options(*arguments[_COUNT:], **mode)), kept
 
     def reference(self, *arguments: Any) -> Any:
         self.listed(*arguments)
         out, gate, up = expert_layer(*arguments)
         return out.contiguous(), torch.cat([gate, up], 1)
 
-    differentiated = reference
+    differentiated = Twin.differentiated
 
     def unwritten(self, *arguments: Any) -> Any:
         return super().unwritten(*arguments), self._preactivation(*arguments)
@@ -107,18 +109,18 @@ class _Backward(Twin):
     """It returns x's gradient, and then those of the other tensors that are `wanted`."""
 
     schema = (
-        f"moe_backward({_TENSORS}, Tensor preactivation, Tensor grad, {_OPTIONS}, bool[] wanted) "
-        "-> Tensor[]"
+        f"moe_backward({_TENSORS}, Tensor preactivation, Tensor grad, {_OPTIONS}, bool[] wanted, "
+        f"{MODE}) -> Tensor[]"
     )
     autocasts = ()
 
-    def launch(self, *arguments: Any) -> list[Tensor]:
+    def launch(self, *arguments: Any, **mode: bool) -> list[Tensor]:
         tensors, (kept, grad, *options, wanted) = arguments[:_COUNT], arguments[_COUNT:]
         new = torch.empty_like if tensors[0].numel() else torch.zeros_like
         pairs = compress(zip(_GRADIENTS, tensors, strict=True), wanted)
         others = {name: new(tensor) for name, tensor in pairs if name}
         forward = arrays_of(*tensors, preactivation=kept)  # type: ignore[misc]
-        grad_x = moe_backward(forward, _options(*options), grad, **others)
+        grad_x = moe_backward(forward, _options(*options, **mode), grad, **others)
         return [grad_x, *others.values()]
 
     def reference(self, *arguments: Any) -> list[Tensor]:
@@ -155,19 +157,20 @@ class _Backward(Twin):
 
 class GemmStaircaseExperts(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, *arguments: Any) -> Tensor:
-        out, preactivation = FORWARD(*arguments)
+    def forward(ctx: Any, mode: dict[str, bool], *arguments: Any) -> Tensor:
+        out, preactivation = FORWARD(*arguments, **mode)
         ctx.save_for_backward(*arguments[:_COUNT], preactivation)
-        ctx.options = arguments[_COUNT:]
+        ctx.options, ctx.mode = arguments[_COUNT:], mode
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        needs = ctx.needs_input_grad
+        needs = ctx.needs_input_grad[1:]
         # Several launches read `grad`, and each would make its own copy of an expanded one.
         arguments = *ctx.saved_tensors, grad.contiguous(), *ctx.options, [True, *needs[1:_COUNT]]
-        grad_x, *others = BACKWARD(*arguments)
-        return grad_x if needs[0] else None, *(others.pop(0) if own else None for own in needs[1:])
+        grad_x, *others = BACKWARD(*arguments, **ctx.mode)
+        of_others = (others.pop(0) if own else None for own in needs[1:])
+        return None, grad_x if needs[0] else None, *of_others
 
 
 _apply = applier(GemmStaircaseExperts)

@@ -5,6 +5,8 @@ the error is an op, which `torch.compile` can put in a backward graph that may n
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -45,13 +47,13 @@ class ForwardOnly(Twin):
         with torch._C._DisableAutocast():
             return self.in_fp32(*arguments)
 
-    def differentiated(self, *arguments: Any) -> Any:
-        return _apply(self, *arguments)
+    def differentiated(self, *arguments: Any, **mode: bool) -> Any:
+        return _apply(partial(self, **mode), *arguments)
 
 
 class GemmStaircaseForwardOnly(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, twin: Twin, *arguments: Any) -> Any:
+    def forward(ctx: Any, twin: Callable[..., Any], *arguments: Any) -> Any:
         pairs = zip(arguments, ctx.needs_input_grad[1:], strict=True)
         ctx.wanted = [(x.shape, x.dtype) if is_needed else None for x, is_needed in pairs]
         return twin(*arguments)

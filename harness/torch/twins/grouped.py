@@ -11,27 +11,27 @@ from harness.spec import Problem
 from harness.spec.epilogue.activate import Activate
 from harness.torch.problems import problem_of
 from harness.torch.twins.reference import ACTIVATIONS, grouped
-from harness.torch.twins.twin import Twin, applier, is_column_major
+from harness.torch.twins.twin import MODE, Twin, applier, is_column_major
 
 _ALIGNED_WIDTH = 8  # 16 bytes of a 16-bit type, so that TMA needs no copy
 
 
 def _call(
     a: Tensor, b: Tensor, offsets: Tensor, bias: Tensor | None, activation: str | None,
-    out_dtype: torch.dtype | None,
+    out_dtype: torch.dtype | None, batch_invariant: bool = False,
 ) -> tuple[tuple[Tensor | None, ...], Options]:  # fmt: skip
     arrays = (a, b, None, None, bias, None, None, None, None, offsets)
-    return arrays, Options(activation, "auto", False, out_dtype)
+    return arrays, Options(activation, out_dtype=out_dtype, batch_invariant=batch_invariant)
 
 
 class _Grouped(Twin):
     schema = (
         "grouped_matmul(Tensor a, Tensor b, Tensor offsets, Tensor? bias, str? activation, "
-        "ScalarType? out_dtype) -> Tensor"
+        f"ScalarType? out_dtype, {MODE}) -> Tensor"
     )
 
-    def launch(self, *arguments: Any) -> Tensor:
-        return OPERATION.run(*_call(*arguments))
+    def launch(self, *arguments: Any, **mode: bool) -> Tensor:
+        return OPERATION.run(*_call(*arguments, **mode))
 
     def reference(self, *arguments: Any) -> Tensor:
         self.listed(*arguments)  # so that a bad argument is the same error on every device
@@ -52,21 +52,21 @@ class _Grouped(Twin):
     def listed(self, *arguments: Any) -> Problem:
         return problem_of(parse, *_call(*arguments))
 
-    def differentiated(self, *arguments: Any) -> Tensor:
+    def differentiated(self, *arguments: Any, batch_invariant: bool = False) -> Tensor:
         """The activation is not fused, since its derivative needs the sums."""
         a, b, offsets, bias, activation, out_dtype = arguments
-        if activation is None:
-            return _apply(a, b, offsets, bias, out_dtype)
-        return ACTIVATIONS[Activate(activation).activation](_apply(a, b, offsets, bias, out_dtype))
+        sums = _apply(a, b, offsets, bias, out_dtype, batch_invariant)
+        return sums if activation is None else ACTIVATIONS[Activate(activation).activation](sums)
 
 
 class GemmStaircaseGrouped(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, a: Tensor, b: Tensor, offsets: Tensor, bias: Tensor | None,
-        out_dtype: torch.dtype | None,
+        out_dtype: torch.dtype | None, batch_invariant: bool,
     ) -> Tensor:  # fmt: skip
-        out = GROUPED(a, b, offsets, bias, None, out_dtype)
+        ctx.mode = {"batch_invariant": batch_invariant}
+        out = GROUPED(a, b, offsets, bias, None, out_dtype, **ctx.mode)
         saved = a if b.requires_grad else None, b if a.requires_grad else None
         ctx.save_for_backward(*saved, offsets)
         ctx.call = b.ndim == 3, is_column_major(b), a.dtype, None if bias is None else bias.shape
@@ -75,19 +75,19 @@ class GemmStaircaseGrouped(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (a, b, offsets), (along_m, is_transposed, dtype, bias_shape) = ctx.saved_tensors, ctx.call
-        needs_a, needs_b, _, needs_bias, _ = ctx.needs_input_grad
+        needs_a, needs_b, _, needs_bias, *_ = ctx.needs_input_grad
         grad, grad_a, grad_b, grad_bias = grad.to(dtype).contiguous(), None, None, None
 
-        def product(left: Tensor, right: Tensor) -> Tensor:
-            return GROUPED(left, right, offsets, None, None, None)
+        def product(left: Tensor, right: Tensor, **mode: bool) -> Tensor:
+            return GROUPED(left, right, offsets, None, None, None, **mode)
 
         if needs_a:
-            grad_a = product(grad, b.mT) if along_m else product(b, grad.mT).T
+            grad_a = product(grad, b.mT, **ctx.mode) if along_m else product(b, grad.mT).T
         if needs_b:
             grad_b = product(grad.T, a).mT if along_m and is_transposed else product(a.T, grad)
         if needs_bias:
             grad_bias = bias_gradient(grad, offsets, bias_shape)
-        return grad_a, grad_b, None, grad_bias, None
+        return grad_a, grad_b, None, grad_bias, None, None
 
 
 def bias_gradient(grad: Tensor, offsets: Tensor, shape: torch.Size) -> Tensor:

@@ -22,11 +22,13 @@ class Product(Twin):
     autocasts = ("a", "bias")
 
     @abstractmethod
-    def call(self, *arguments: Any) -> tuple[tuple[Any, ...], Options]:
+    def call(
+        self, *arguments: Any, batch_invariant: bool = False
+    ) -> tuple[tuple[Any, ...], Options]:
         """As the launcher takes it."""
 
-    def launch(self, *arguments: Any) -> Tensor:
-        return _function(*arguments).OPERATION.run(*self.call(*arguments))
+    def launch(self, *arguments: Any, **mode: bool) -> Tensor:
+        return _function(*arguments).OPERATION.run(*self.call(*arguments, **mode))
 
     def unwritten(self, *arguments: Any) -> Tensor:
         shape, dtype = _function(*arguments).OPERATION.result_of(*self.call(*arguments))

@@ -13,7 +13,9 @@ from harness.spec import Problem
 from harness.torch import eager
 from harness.torch.autocast import cast
 from harness.torch.eager import DTYPES, PLAIN_TYPES, autocast_dtype, is_transformed
+from harness.torch.invariance import warn_of_loss
 
+MODE = "*, bool batch_invariant=False"  # ends a schema's arguments
 TWINS: dict[Any, "Twin"] = {}  # by their ops
 
 _LIBRARY = torch.library.Library("gemm_staircase", "FRAGMENT")
@@ -26,14 +28,18 @@ _is_tracing = torch._C._is_tracing
 
 
 class Twin(ABC):
-    """Each method takes the op's arguments: all of them, in order, and the tensors first."""
+    """Each method takes the op's arguments: all of them, in order, and the tensors first.
+
+    `mode` is the op's keyword `batch_invariant`, where it has one, and only our kernels hear of it.
+    The dispatcher leaves it out when it is false.
+    """
 
     schema: str
     dtypes: tuple[torch.dtype, ...] = (*DTYPES, torch.float32)  # that `launch` takes
     autocasts: tuple[str, ...] = ("a", "b", "bias")  # by name
 
     @abstractmethod
-    def launch(self, *arguments: Any) -> Any:
+    def launch(self, *arguments: Any, **mode: Any) -> Any:
         """On our kernels."""
 
     @abstractmethod
@@ -52,9 +58,9 @@ class Twin(ABC):
     def listed(self, *arguments: Any) -> Problem | str:
         """Its row in a shape list, or why it has none."""
 
-    def differentiated(self, *arguments: Any) -> Any:
+    def differentiated(self, *arguments: Any, **mode: Any) -> Any:
         """When autograd records the call."""
-        return self.reference(*arguments)
+        return self._left_to_pytorch(*arguments, **mode)
 
     def __init__(self) -> None:
         name = _LIBRARY.define(self.schema, tags=(torch.Tag.pt2_compliant_tag,))
@@ -63,14 +69,14 @@ class Twin(ABC):
         self._tensors = slice(len(self._names))
         _LIBRARY.impl(name, self._compute, "CompositeExplicitAutograd")
         _LIBRARY.impl(name, self._autograd, "Autograd")
-        _LIBRARY.impl(name, self.reference, "FuncTorchBatchedDecomposition")
+        _LIBRARY.impl(name, self._left_to_pytorch, "FuncTorchBatchedDecomposition")
         for device in ("cuda", "cpu"):
             _LIBRARY.impl(name, partial(self._autocast, device), f"Autocast{device.upper()}")
         torch.library.register_fake(op, self._fake, lib=_LIBRARY)
-        register_flop_formula(op.overloadpacket)(self.flops)
+        register_flop_formula(op.overloadpacket)(self._flops)
         TWINS[op] = self
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: Any, **mode: bool) -> Any:
         """An eager call. It takes the op only for a mode, a tracer, or tensors with no values."""
         is_watched = _count_dispatch_modes() or _has_function_modes() or _is_tracing()
         is_strided = True
@@ -82,15 +88,23 @@ class Twin(ABC):
             elif tensor is not None:
                 is_watched = True
         if is_strided and (is_watched or arguments[0].is_meta):
-            return self.op(*arguments)
+            return self.op(*arguments, **mode)
         if _is_any_autocast_enabled() and (dtype := autocast_dtype(arguments[0])):
             arguments = self._cast(arguments, dtype)
         if not is_strided or not self._is_ours(arguments[0]) or is_transformed():
             self._require_one_device(arguments)
-            return self.reference(*arguments)
+            return self._left_to_pytorch(*arguments, **mode)
         if _is_grad_enabled() and _any_requires_grad(*arguments):
-            return self.differentiated(*arguments)
-        return self.launch(*arguments)
+            return self.differentiated(*arguments, **mode)
+        return self.launch(*arguments, **mode)
+
+    def _left_to_pytorch(self, *arguments: Any, batch_invariant: bool = False) -> Any:
+        if batch_invariant and eager.is_on_gpu(arguments[0]):
+            warn_of_loss("our kernels do not take such tensors, or `torch.func`")
+        return self.reference(*arguments)
+
+    def _flops(self, *shapes: Any, out_shape: Any, **mode: bool) -> int:
+        return self.flops(*shapes, out_shape=out_shape)
 
     def _is_ours(self, first: Tensor) -> bool:
         return eager.is_on_gpu(first) and first.dtype in self.dtypes
@@ -102,23 +116,24 @@ class Twin(ABC):
         ]
         return *tensors, *arguments[len(tensors) :]
 
-    def _compute(self, *arguments: Any) -> Any:
-        return (self.launch if self._is_ours(arguments[0]) else self.reference)(*arguments)
+    def _compute(self, *arguments: Any, **mode: bool) -> Any:
+        compute = self.launch if self._is_ours(arguments[0]) else self._left_to_pytorch
+        return compute(*arguments, **mode)
 
-    def _autograd(self, *arguments: Any) -> Any:
+    def _autograd(self, *arguments: Any, **mode: bool) -> Any:
         if is_transformed():
-            return self.reference(*arguments)
+            return self._left_to_pytorch(*arguments, **mode)
         if _is_grad_enabled() and _any_requires_grad(*arguments):
-            return self.differentiated(*arguments)
+            return self.differentiated(*arguments, **mode)
         with torch._C._AutoDispatchBelowAutograd():
-            return self.op(*arguments)
+            return self.op(*arguments, **mode)
 
-    def _autocast(self, device: str, *arguments: Any) -> Any:
+    def _autocast(self, device: str, *arguments: Any, **mode: bool) -> Any:
         arguments = self._cast(arguments, torch.get_autocast_dtype(device))
         with torch.autocast(device, enabled=False):
-            return self.op(*arguments)
+            return self.op(*arguments, **mode)
 
-    def _fake(self, *arguments: Any) -> Any:
+    def _fake(self, *arguments: Any, **mode: bool) -> Any:
         self._require_one_device(arguments)  # one `meta` argument brings a real call here
         return self.unwritten(*arguments)
 
