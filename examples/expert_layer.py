@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from conditions import conditions
 from torch import Tensor
 from torch.nn.functional import grouped_mm, silu
 
+from harness.comparison.conditions import conditions
 from harness.spec.aspects.routing import routed
 from harness.spec.errors import HarnessError, MachineError
 from harness.storage.files import set_aside

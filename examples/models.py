@@ -12,18 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from catalogue import WORKLOADS
-from worker import Worker, WorkerError
 
+from harness.comparison.worker import Worker, WorkerError
 from harness.report.formats.terminal import print_page
 from harness.report.pages.models import models_page
 from harness.spec.errors import HarnessError, InputError, MachineError
 from harness.storage.files import set_aside
-from harness.storage.models import MODELS_FILE
-from harness.storage.results import OK, WRONG
+from harness.storage.models import FAILED, MODELS_FILE
+from harness.storage.results import OK
 
 Row = dict[str, Any]
 
-_TOLERANCE = 0.05  # bf16 rounds by up to 0.004, at every layer; a wrong GEMM differs by about 1
 _CONDITIONS = ("gpu", "torch", "transformers", "tuning_table")
 
 
@@ -126,9 +125,7 @@ def _measure(
         except WorkerError as error:
             failure = str(error)
         if failure:
-            row |= {"status": "failed", "detail": failure}
-        elif any(share is None or share > _TOLERANCE for share in row["difference"].values()):
-            row |= {"status": WRONG, "detail": "the results differ by more than rounding"}
+            row |= {"status": FAILED, "detail": failure}
         if entry.is_compiled and not arguments.tiny:
             workers[name].stop()
         print(f"{name}: {row['status']}, in {time.perf_counter() - start:.1f} s", file=sys.stderr)

@@ -1,37 +1,29 @@
 """What people do with those models, each as a step that gives the same result every time."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib import import_module
-from typing import Any
 
 import torch
 import transformers
 from architectures import UNPADDED, Scale, decoder, gpt2_small, vit
-from torch import Tensor
 
-Result = tuple[list[Tensor], list[Tensor]]  # outputs, gradients
-
-
-@dataclass(frozen=True)
-class Workload:
-    title: str
-    model: Any
-    step: Callable[[], Result]
+from harness.comparison.steps import generation, training, with_loss
+from harness.comparison.workload import Result, Workload
 
 
 def llama_generate(new_tokens: int, scale: Scale) -> Workload:
-    name, model = decoder("Llama-3-8B", scale)
+    return _generate("Llama-3-8B", new_tokens, scale)
+
+
+def qwen3_moe_generate(new_tokens: int, scale: Scale) -> Workload:
+    return _generate("Qwen3-30B-A3B", new_tokens, scale)
+
+
+def _generate(architecture: str, new_tokens: int, scale: Scale) -> Workload:
+    name, model = decoder(architecture, scale)
     prompt, count = scale.tokens(model, 1, scale.of(128)), scale.of(new_tokens)
-    options = {"min_new_tokens": count, "max_new_tokens": count, "do_sample": False}
-    options |= {"pad_token_id": 0, "output_logits": True, "return_dict_in_generate": True}
-    mask = torch.ones_like(prompt)
-
-    def step() -> Result:
-        # Rounding may change which token comes first, and all that follows it.
-        return [model.generate(prompt, attention_mask=mask, **options).logits[0]], []
-
-    return Workload(f"{name}, generating {count} tokens after {prompt.numel()}", model, step)
+    title = f"{name}, generating {count} tokens after {prompt.numel()}"
+    return generation(title, model, prompt, count)
 
 
 def llama_prefill(length: int, scale: Scale) -> Workload:
@@ -49,8 +41,7 @@ def _prefill(architecture: str, length: int, scale: Scale) -> Workload:
     @torch.no_grad()
     def step() -> Result:
         hidden = model.model(tokens, use_cache=True).last_hidden_state
-        model.lm_head(hidden[:, -1:])
-        return [hidden], []  # of every token, since rounding can send one to another expert
+        return [hidden, model.lm_head(hidden[:, -1:])], []
 
     return Workload(f"{name}, prefill of {tokens.numel()} tokens", model, step)
 
@@ -61,15 +52,15 @@ def llama_lora(length: int, scale: Scale) -> Workload:
     # With the usual start, one factor is zero, and so is the other's gradient.
     adapters = peft.LoraConfig(r=16, target_modules="all-linear", init_lora_weights=False)
     model, tokens = peft.get_peft_model(base, adapters), scale.tokens(base, 1, scale.of(length))
-    step = _training(model, scale, input_ids=tokens, labels=tokens, use_cache=False)
-    return Workload(f"{name}, LoRA step of {tokens.numel()} tokens", model, step)
+    forward = with_loss(model, input_ids=tokens, labels=tokens, use_cache=False)
+    return training(f"{name}, LoRA step of {tokens.numel()} tokens", model, forward)
 
 
 def llama_1b_train(batch: int, scale: Scale) -> Workload:
     name, model = decoder("Llama-3.2-1B", scale, torch.float32)
     tokens = scale.tokens(model, scale.of(batch), scale.of(1024))
-    step = _training(model, scale, input_ids=tokens, labels=tokens, use_cache=False)
-    return Workload(f"{name}, training step of {tokens.numel()} tokens", model, step)
+    forward = with_loss(model, input_ids=tokens, labels=tokens, use_cache=False)
+    return training(f"{name}, training step of {tokens.numel()} tokens", model, forward)
 
 
 def llama_1b_train_compiled(batch: int, scale: Scale) -> Workload:
@@ -77,6 +68,15 @@ def llama_1b_train_compiled(batch: int, scale: Scale) -> Workload:
     for layer in workload.model.model.layers:
         layer.compile(backend="eager" if scale.tiny else "inductor")
     return replace(workload, title=f"{workload.title}, compiled")
+
+
+def qwen3_moe_train(batch: int, scale: Scale) -> Workload:
+    """With bf16 weights: autocast skips transformers' experts, so fp32 ones would be far slower."""
+    name, model = decoder("Qwen3-30B-A3B", scale)
+    tokens = scale.tokens(model, scale.of(batch), scale.of(1024))
+    forward = with_loss(model, input_ids=tokens, labels=tokens, use_cache=False)
+    title = f"{name}, training step of {tokens.numel()} tokens"
+    return training(title, model, forward, autocast=False)
 
 
 def qwen3_decode(batch: int, scale: Scale) -> Workload:
@@ -100,7 +100,9 @@ def qwen3_decode(batch: int, scale: Scale) -> Workload:
         torch._foreach_sub_(lengths, 1)
         return [output.logits], []
 
-    return Workload(f"{name}, decoding at batch {batch}, context {context}", model, step)
+    title = f"{name}, decoding at batch {batch}, context {context}"
+    cached = [tensor for layer in past.layers for tensor in (layer.keys, layer.values)]
+    return Workload(title, model, step, inputs=cached)
 
 
 def vit_inference(batch: int, scale: Scale) -> Workload:
@@ -111,33 +113,15 @@ def vit_inference(batch: int, scale: Scale) -> Workload:
     def step() -> Result:
         return [model(images).logits], []
 
-    return Workload(f"ViT-B, inference at batch {len(images)}", model, step)
+    return Workload(f"ViT-B, inference at batch {len(images)}", model, step, inputs=[images])
 
 
 def vit_train(batch: int, scale: Scale) -> Workload:
     model = vit(scale, torch.float32)
     images = scale.normal(scale.of(batch), 3, *2 * [model.config.image_size], dtype=torch.float32)
     labels = torch.randint(1000, (len(images),), device=scale.device)
-    step = _training(model, scale, pixel_values=images, labels=labels)
-    return Workload(f"ViT-B, training step at batch {len(images)}", model, step)
-
-
-def _training(model: Any, scale: Scale, **batch: Any) -> Callable[[], Result]:
-    """Under bf16 autocast. At a rate of 0, AdamW does all its work and changes no weight."""
-    trained = {name: p for name, p in model.named_parameters() if p.requires_grad}
-    optimiser = torch.optim.AdamW(trained.values(), lr=0.0, fused=True)
-    # Softmax cancels the bias of the keys, so its gradient is nothing but rounding.
-    compared = [p for name, p in trained.items() if not name.endswith("k_proj.bias")]
-
-    def step() -> Result:
-        optimiser.zero_grad()
-        with torch.autocast(scale.device, torch.bfloat16):
-            loss = model(**batch).loss
-        loss.backward()
-        optimiser.step()
-        return [loss.detach()], [p.grad for p in compared]
-
-    return step
+    forward = with_loss(model, pixel_values=images, labels=labels)
+    return training(f"ViT-B, training step at batch {len(images)}", model, forward)
 
 
 def gpt2(vocabulary_multiple: int, scale: Scale) -> Workload:

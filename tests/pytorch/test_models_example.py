@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.comparison.worker import Worker, WorkerError
 from harness.report.formats.markup import page_markdown
 from harness.report.pages.models import models_page
 from harness.storage.models import MODELS_FILE
@@ -35,16 +36,17 @@ def test_every_workload_runs_and_a_later_run_merges(tmp_path):
     assert [row["name"] for row in rows if row["status"] != "ok"] == needs_peft
     assert status == bool(needs_peft)
     assert [path.read_text() for path in folder.glob("*.?.json")] == ["an earlier run"]
+    for row in (row for row in rows if row["status"] == "ok"):
+        is_trained = any(word in row["name"] for word in ("lora", "train", "gpt2"))
+        assert list(row["error"]) == ["outputs", "gradients"][: 1 + is_trained]
+        assert all(1e-4 < errors["before"] < 0.1 for errors in row["error"].values()), row
     assert "GPT-2 small" in block_markdown(tmp_path, "models")
     status, merged = run(folder, "--only", "vit_8", "--merge")
     assert status == 0
     assert [old["name"] for old, new in zip(rows, merged, strict=True) if old != new] == ["vit_8"]
 
 
-def test_a_worker_outlives_an_error_a_crash_and_a_hang(monkeypatch):
-    monkeypatch.syspath_prepend(EXAMPLES)
-    from worker import Worker, WorkerError
-
+def test_a_worker_outlives_an_error_a_crash_and_a_hang():
     worker = Worker("builtins")
     try:
         for seconds, code, cause in (

@@ -1,4 +1,4 @@
-"""What the examples' files say of the machine that they were measured on."""
+"""What a comparison's file says of the machine that it was measured on."""
 
 from dataclasses import asdict
 from typing import Any

@@ -1,0 +1,1 @@
+"""Whole models before and after `accelerate`: their time, their error and what we reach."""
