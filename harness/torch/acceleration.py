@@ -3,9 +3,12 @@
 from torch import nn
 
 from harness.torch import builds, layers
+from harness.torch.models import adapter as formats
+from harness.torch.models.registration import register
 from harness.torch.switching import ADAPTERS, Mode, switch
 
-ADAPTERS += [layers.adapter]
+ADAPTERS += [formats.adapter, layers.adapter]
+register()
 
 
 def accelerate(
@@ -18,7 +21,9 @@ def accelerate(
     """
     mode = Mode(bool(fuse), bool(batch_invariant)) if enabled else None
     for module in model.modules():
+        earlier = getattr(type(module), "forward", None)  # a TorchScript module has none
         switch(module, mode)
+        formats.settle(module, earlier, enabled)
         if not enabled:
             builds.WAITING.pop(id(module), None)
     if enabled:

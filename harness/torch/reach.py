@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from types import MethodType
 
 import torch
 from torch import nn
@@ -10,7 +9,11 @@ from torch import nn
 from harness.torch.eager import refusal
 from harness.torch.layers import linear_base
 from harness.torch.listeners import LISTENERS, REACHED
-from harness.torch.switching import is_accelerated
+from harness.torch.models.adapter import format_of
+from harness.torch.models.format import Format, prepared_of
+from harness.torch.models.registration import is_selected
+from harness.torch.models.wrappers import is_hidden
+from harness.torch.switching import is_accelerated, mode_of
 
 _NO_PRODUCTS = (nn.Embedding, nn.EmbeddingBag, nn.modules.conv._ConvNd)
 
@@ -25,7 +28,10 @@ def coverage(model: nn.Module, step: Callable[[], object] | None = None) -> dict
     projections = {m.out_proj for m in model.modules() if isinstance(m, nn.MultiheadAttention)}
     verdicts = {}
     for name, module in model.named_modules():
-        if not linear_base(type(module)):
+        if format := format_of(module):
+            if format.is_reported:
+                verdicts[name] = _of_format(module, format, calls)
+        elif not linear_base(type(module)):
             if _holds_matrices(module):
                 verdicts[name] = f"{type(module).__name__} holds matrices, but is no linear layer"
         elif calls and calls[module]:
@@ -54,6 +60,23 @@ def _calls_in(step: Callable[[], object]) -> dict[nn.Module, Counter[str]]:
     return calls
 
 
+def _of_format(
+    module: nn.Module, format: Format, calls: dict[nn.Module, Counter[str]] | None
+) -> str:
+    if calls and calls[module]:
+        return _summary(calls[module])
+    if not (is_accelerated(module) or is_selected(module)):
+        return "not switched on"
+    if is_hidden(module) and not is_selected(module):
+        return "its `forward` was replaced on the instance"
+    prepared = prepared_of(module, format)
+    if prepared and prepared.obstacle:
+        return prepared.obstacle
+    if calls is not None:
+        return "not called"
+    return format.obstacle(module, None, mode_of(module).batch_invariant) or REACHED
+
+
 def _summary(outcomes: Counter[str]) -> str:
     if len(outcomes) == 1:
         return next(iter(outcomes))
@@ -73,15 +96,12 @@ def _obstacle(layer: nn.Module) -> str | None:
     if not is_accelerated(layer):
         is_inherited = kind.forward is linear_base(kind).forward
         return "not switched on" if is_inherited else f"{kind.__name__} has a `forward` of its own"
-    ours = MethodType(kind.forward, layer)
-    kept = (value for value in vars(layer).values() if isinstance(value, MethodType))
-    if "forward" in vars(layer) and ours not in kept:
-        return "its `forward` was replaced on the instance"
-    return None
+    return "its `forward` was replaced on the instance" if is_hidden(layer) else None
 
 
 def _by_weight(layer: nn.Module) -> str:
     weight = next(layer.parameters(), None) if "weight" not in layer._parameters else layer.weight
     if weight is None or nn.parameter.is_lazy(weight) or weight.is_meta:
         return "its weight is not loaded yet, so only a `step` can tell"
-    return refusal(isinstance(layer, nn.Linear), weight, weight, None) or REACHED
+    is_invariant = mode_of(layer).batch_invariant
+    return refusal(isinstance(layer, nn.Linear), weight, weight, None, is_invariant) or REACHED
