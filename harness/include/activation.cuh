@@ -23,12 +23,19 @@ __forceinline__ float times_sigmoid(float x, float u) {
   }
 }
 
-// x * (1 + erf(x / sqrt 2)) / 2. Far below zero that sum cancels, which erfc avoids at twice the
-// cost. The cancellation is within 1e-7 of x, so QUICK accepts it.
+// factor * (1 + erf(x / sqrt 2)) / 2. Far below zero that sum cancels, which erfc avoids.
+//
+// erf takes three times the instructions of a tanh. So QUICK takes the tanh of a polynomial that is
+// fitted to atanh(erf), and adds at most 1.5e-6. GELU's tanh form, with two terms, is 2e-4 off.
 template <bool QUICK>
-__forceinline__ float times_normal_cdf(float x) {
+__forceinline__ float times_normal_cdf(float factor, float x) {
   constexpr float SQRT_HALF = 0.7071067811865476;
-  return 0.5f * x * (QUICK ? 1 + erff(x * SQRT_HALF) : erfcf(x * -SQRT_HALF));
+  if constexpr (!QUICK) return 0.5f * factor * erfcf(x * -SQRT_HALF);
+  const float square = x * x;
+  float series = fmaf(1.42500524e-6f, square, -3.66934376e-5f);
+  series = fmaf(series, square, -8.78265885e-5f);
+  series = fmaf(series, square, 3.63922863e-2f);
+  return times_sigmoid<true>(factor, x * fmaf(series, square, 0.797869712f));
 }
 
 template <Activation KIND, bool QUICK = false>
@@ -37,7 +44,7 @@ __forceinline__ float activate(float x) {
   if constexpr (KIND == Activation::gelu)
     return times_sigmoid<QUICK>(x, x * (x * x * CUBIC + LINEAR));
   if constexpr (KIND == Activation::silu) return times_sigmoid<QUICK>(x, 0.5f * x);
-  if constexpr (KIND == Activation::gelu_erf) return times_normal_cdf<QUICK>(x);
+  if constexpr (KIND == Activation::gelu_erf) return times_normal_cdf<QUICK>(x, x);
   if constexpr (KIND == Activation::relu) asm("max.NaN.f32 %0, %0, 0f00000000;" : "+f"(x));
   return x;
 }

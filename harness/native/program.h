@@ -8,7 +8,7 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { MOST_ADDRESSES = 32, MOST_PARAMETERS = 24, MOST_BLOCK_BYTES = 8192, STREAM_SLOTS = 61 };
+enum { MOST_ADDRESSES = 40, MOST_PARAMETERS = 24, MOST_BLOCK_BYTES = 8192, STREAM_SLOTS = 61 };
 
 // The structs up to `Matmul` mirror gpu/program.py. Every member takes 8 bytes.
 typedef struct {

@@ -24,8 +24,9 @@ from harness.ops.select.layers import for_layer
 from harness.ops.select.tuned import is_tuned_alike_in_range, tuned_for
 from harness.ops.vendor.offers import offers
 from harness.ops.vendor.resize import CublasResizer
-from harness.spec import BIAS, A, B, D, Problem
+from harness.spec import A, B, C, D, Problem
 from harness.spec.matrix import BASE_ALIGNMENT
+from harness.spec.operands import BY_ROW
 from harness.spec.ranges import top_of_range
 
 Resizer = Callable[[int], Launches | None]
@@ -49,7 +50,9 @@ class _Checked:
 
     def __init__(self, prepared: Prepared, library: Library, device: Device) -> None:
         self._request, self._library, self._device = prepared.request, library, device
-        self._fixed_extents = [extent for extent in prepared.extents if extent[0] not in (A, D)]
+        self._fixed_extents = [extent for extent in prepared.extents if extent[0] not in BY_ROW]
+        operands = prepared.request.problem.operands.items()
+        self._row_bytes = [(int(o), x.cols * x.dtype.size) for o, x in operands if o in BY_ROW]
 
     @cached_property
     def _resize(self) -> Resizer | None:
@@ -59,17 +62,16 @@ class _Checked:
     def entry(self, x: Any, m: int) -> Entry | None:
         if not (launches := self._resize and self._resize(m)):
             return None
-        a, d = self._request.problem.a, self._request.problem.d
-        extents = [(A, 0, m * a.cols * a.dtype.size), (D, 0, m * d.cols * d.dtype.size)]
-        output = Output((*x.shape[:-1], d.cols), self._request.out_dtype)
+        extents = [(operand, 0, m * row) for operand, row in self._row_bytes]
+        output = Output((*x.shape[:-1], self._request.problem.n), self._request.out_dtype)
         return entry_for(launches, [*extents, *self._fixed_extents], output, self._library, x)
 
 
 class LayerOperation(Operation):
-    """Its arrays are `(x, weight, out, None, bias)`."""
+    """Its arrays are `(x, weight, out, None, bias)`, and perhaps more."""
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        super().__init__(*arguments, **named)
         self._checked: dict[object, _Checked] = {}
 
     def forget(self) -> None:
@@ -101,6 +103,18 @@ def _range_of(arrays: Any, options: Options) -> tuple[object, int] | None:
         return None
     if (m := x.numel() // k) < 2:  # a single row gets a pitch of its own
         return None
-    of_weights = launcher().key_of((arrays[B], arrays[BIAS]), options)
-    of_input = top_of_range(m), k, x.dtype, x.get_device(), x.data_ptr() % BASE_ALIGNMENT
-    return of_weights and ((of_weights, of_input), m)
+    weights, by_row = [arrays[B], None, None], []
+    for operand in range(C, len(arrays)):
+        if (array := arrays[operand]) is None or operand not in BY_ROW:
+            weights.append(array)
+            continue
+        if not array.is_contiguous() or array.shape[:-1] != x.shape[:-1]:
+            return None
+        weights.append(None)
+        by_row.append((operand, *_but_for_rows(array)))
+    of_weights = launcher().key_of(tuple(weights), options)
+    return of_weights and ((of_weights, top_of_range(m), _but_for_rows(x), *by_row), m)
+
+
+def _but_for_rows(x: Any) -> tuple[object, ...]:
+    return x.shape[-1], x.dtype, x.get_device(), x.data_ptr() % BASE_ALIGNMENT

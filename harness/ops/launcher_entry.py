@@ -9,7 +9,7 @@ from harness.spec.arithmetic import ceil_div
 from harness.spec.dtypes import FP32, DType
 from harness.spec.matrix import BASE_ALIGNMENT
 
-_MOST_ADDRESSES = 32
+_MOST_ADDRESSES = 40
 _SPANS = struct.Struct(f"{1 + 2 * _MOST_ADDRESSES}q")
 
 Extent = tuple[int, int, int]  # an operand, and the bytes that it spans round its first element

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from harness.spec.dtypes import FP16
+from harness.spec.operands import Operand
 from harness.spec.problem import Problem
 
 _FP32_ULP = 2.0**-23  # tensor cores truncate, so an addition can lose a whole unit
@@ -59,7 +60,8 @@ def _accumulator_error(problem: Problem, is_exact: bool, is_short: bool) -> floa
 
 
 def _epilogue_error(problem: Problem, is_exact: bool) -> float:
-    if problem.activation not in (None, "relu") or problem.weights > 1 or problem.limit is not None:
+    is_gated = problem.weights > 1 or problem.limit is not None
+    if problem.activation not in (None, "relu") or is_gated or Operand.SUMS in problem.operands:
         # The hardware's tanh, which cuBLASLt's GELU uses too; or its exponential and reciprocal.
         return (64 if problem.op == "gemm" else 16) * _FP32_ULP
     return 0 if problem.op != "gemm" or is_exact else 4 * _FP32_ULP

@@ -20,7 +20,7 @@ class Operand(IntEnum):
     OFFSETS = 9  # where each group ends
     UP_BIAS = 10
     SOURCES = 11  # which row of a gathered operand stands at each place
-    PREACTIVATION = 12  # an output: a gated product's two sums, for the backward pass
+    PREACTIVATION = 12  # an output: the sums, for the backward pass
     # An expert layer's. A is its input, and B and BIAS are those of its gate and up projections.
     DOWN = 13
     DOWN_BIAS = 14
@@ -36,11 +36,27 @@ class Operand(IntEnum):
     SCALE_DOWN = 23
     SCALE_D = 24  # an output: the block scales of a D that is quantised
     ORDER = 25  # for each k of a packed weight, the column of A that it multiplies
+    # What an activation was applied to, which its gradient reads. After a gate, it has two more.
+    SUMS = 26
+    UP_SUMS = 27
+    GRAD_UP = 28  # an output
+    # The second and the third of the products that share an input.
+    B2 = 29
+    D2 = 30
+    BIAS2 = 31
+    B3 = 32
+    D3 = 33
+    BIAS3 = 34
 
 
 A, B, C, D, BIAS = Operand.A, Operand.B, Operand.C, Operand.D, Operand.BIAS
 SCALE_A, SCALE_B, SCALE_OUT, UP = Operand.SCALE_A, Operand.SCALE_B, Operand.SCALE_OUT, Operand.UP
 OFFSETS = Operand.OFFSETS
+# In a single product, each of these has M rows.
+BY_ROW = frozenset(
+    Operand[name]
+    for name in ("A", "C", "D", "PREACTIVATION", "SUMS", "UP_SUMS", "GRAD_UP", "D2", "D3")
+)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from harness.spec.aspects.aspect import SINGLE, UNQUANTISED, Aspect, Grouping, Quantisation
+from harness.spec.aspects.shared_input import PLACES
 from harness.spec.dtypes import BF16, FP16, FP32, DType, dtype_named
 from harness.spec.epilogue import OWNERS, with_terms
 from harness.spec.epilogue.activate import ACTIVATIONS
@@ -13,7 +14,7 @@ from harness.spec.epilogue.operation import EpilogueOperation
 from harness.spec.errors import InputError, Unsupported
 from harness.spec.formats import Format, Granularity, Numerics
 from harness.spec.matrix import Matrix
-from harness.spec.operands import A, B, D, Operand
+from harness.spec.operands import BY_ROW, A, B, D, Operand
 
 OPS = ("gemm", "bias_add", "transpose", "repack")
 EPILOGUES = ("none", "bias", *ACTIVATIONS, *(f"bias_{name}" for name in ACTIVATIONS))
@@ -155,6 +156,14 @@ class Problem:
         """Empty for one product of two ordinary matrices."""
         return tuple(x for x in (self.grouping, self.quantisation) if x not in _ORDINARY)
 
+    @cached_property
+    def side_by_side(self) -> tuple["Problem", ...]:
+        """Each of the products that share its input."""
+        each = ([self.operands.get(place) for place in own.values()] for own in PLACES)
+        return tuple(
+            self.replace(n=b.rows, b=b, d=d, bias=bias, grouping=SINGLE) for b, d, bias in each if b
+        )
+
     @property
     def dtype(self) -> DType:
         return self.a.dtype
@@ -221,12 +230,13 @@ class Problem:
         return self.replace(**changes)
 
     def with_rows(self, m: int) -> "Problem":
-        """Another M, at the same strides. The epilogue must have no operand with M rows."""
-        a, d = (
-            Matrix(m, x.cols, x.dtype, x.row_stride, x.col_stride, x.offset)
-            for x in (self.a, self.d)
-        )
-        return self.replace(m=m, a=a, d=d)
+        """Another M, at the same strides, for a single product with no scales by row."""
+        resized = {
+            operand: Matrix(m, x.cols, x.dtype, x.row_stride, x.col_stride, x.offset)
+            for operand, x in self.operands.items()
+            if operand in BY_ROW
+        }
+        return self.with_operands(resized).replace(m=m)
 
     def dense_at(self, shape: Sequence[int]) -> "Problem":
         """The lab's problem of that shape, and otherwise like this one."""

@@ -20,6 +20,7 @@ from harness.spec.operands import SCALE_A, UP, A, B, D, Operand
 from harness.spec.problem import Problem
 
 Inputs = Mapping[Operand, Array]  # each with its batch's axes first, or with 1 where it repeats
+_OUTPUTS = D, Operand.D2, Operand.D3, Operand.PREACTIVATION, Operand.SCALE_D, Operand.GRAD_UP
 _GRADIENTS = {o for o in Operand if o.name.startswith("GRAD_")} - {Operand.GRAD_OUT}
 
 
@@ -61,12 +62,17 @@ class Uncertain:
         value = np.vectorize(function, [float])(self.value)
         return Uncertain(value, steepest * self.drift, self.size)
 
+    def times_function(self, function: Callable[[float], float], argument: Array) -> "Uncertain":
+        """The error of an activation, or of its slope, grows with its argument."""
+        product = self * np.vectorize(function, [float])(argument)
+        return Uncertain(product.value, product.drift, self.size * (1 + abs(argument)) ** 3)
+
 
 def outputs_of(problem: Problem) -> list[Operand]:
     """The operands that it writes."""
     if isinstance(problem.grouping, ExpertGradients):
         return [o for o in problem.operands if o is D or o in _GRADIENTS]
-    return [o for o in problem.operands if o in (D, Operand.PREACTIVATION, Operand.SCALE_D)]
+    return [o for o in problem.operands if o in _OUTPUTS]
 
 
 def shape_of(matrix: Matrix) -> tuple[int, ...]:

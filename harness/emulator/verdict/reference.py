@@ -25,10 +25,10 @@ from harness.emulator.verdict.quantised import quantised, quantised_within
 from harness.spec.aspects.block_scales import rows_sharing
 from harness.spec.aspects.experts import Experts
 from harness.spec.aspects.row_groups import RowGroups
+from harness.spec.aspects.shared_input import PLACES, SharedInput
 from harness.spec.bound import Tolerance, tolerance
 from harness.spec.dtypes import DType, numpy_dtype_named
 from harness.spec.epilogue.operation import Given
-from harness.spec.epilogue.save_preactivation import SavePreactivation
 from harness.spec.operands import SCALE_A, SCALE_B, SCALE_OUT, UP, A, B, C, D, Operand
 from harness.spec.problem import Problem
 
@@ -84,6 +84,8 @@ def references(
         found[D][2][...] = grouping.zeroes_the_rest
     if isinstance(grouping, Experts):
         parts = layer_outputs(problem, inputs)
+    elif isinstance(grouping, SharedInput):
+        parts = _side_by_side(problem, inputs)
     elif problem.op == "quantize":
         parts = _quantize(problem, inputs)
     else:
@@ -98,6 +100,12 @@ def _quantize(problem: Problem, inputs: Inputs) -> Iterator[Expected]:
     results = quantised(inputs[A], rows_sharing(problem.operands[Operand.SCALE_D], problem.m))
     for operand, want in zip((D, Operand.SCALE_D), results, strict=True):
         yield Expected(operand, (), slice(None), want, np.zeros(()))
+
+
+def _side_by_side(problem: Problem, inputs: Inputs) -> Iterator[Expected]:
+    for product, places in zip(problem.side_by_side, PLACES, strict=False):
+        own = {o: inputs[places.get(o, o)] for o in product.operands if o is not D}
+        yield from (x._replace(operand=places[D]) for x in _products(product, own, False))
 
 
 def _products(problem: Problem, inputs: Inputs, fp16_sums: bool) -> Iterator[Expected]:
@@ -144,8 +152,7 @@ def _through_epilogue(
 ) -> Iterator[tuple[Operand, list[Uncertain]]]:
     """What is stored on the way, side by side."""
     for operation in problem.operations:
-        if isinstance(operation, SavePreactivation):
-            yield Operand.PREACTIVATION, [x, up]
+        yield from operation.saved(x, up, terms).items()
         x, up = operation.reference(x, {**terms, UP: up}), operation.up_reference(up, terms)
     yield D, [x]
 

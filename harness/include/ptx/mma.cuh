@@ -15,6 +15,14 @@ __forceinline__ void ldmatrix_x4(uint32_t (&m)[4], const void* row) {
                : "memory");
 }
 
+// Each matrix is loaded transposed: an address gives one of its columns.
+__forceinline__ void ldmatrix_x4_transposed(uint32_t (&m)[4], const void* column) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
+               : "r"(shared_address(column))
+               : "memory");
+}
+
 __forceinline__ void stmatrix_x4(void* row, const uint32_t* m) {
   asm volatile(
       "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),

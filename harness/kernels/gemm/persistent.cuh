@@ -72,9 +72,9 @@ class Persistent {
   __forceinline__ static void run(const typename Mainloop::Params& mainloop, const TensorMap& d_map,
                                   const Epilogue& epilogue, Partial<Tile>* partials,
                                   const typename Scheduler::Params& schedule,
-                                  const DependentLaunch& overlap) {
+                                  const DependentLaunch& overlap, unsigned block = blockIdx.x) {
     Shared& shared = pinned_shared<Shared>();
-    Scheduler scheduler(schedule, blockIdx.x / Cluster::BLOCKS, &shared.scheduler);
+    Scheduler scheduler(schedule, block / Cluster::BLOCKS, &shared.scheduler);
     const int warp = ptx::warp();
 
     // Where the first tile lies takes two divisions, so one warp works that out while others set up.

@@ -37,7 +37,8 @@ class Skinny {
                                     sizeof(Barriers<Tile, MOST_SLOTS>);
 
  public:
-  static constexpr int THREADS = 32 * CONSUMER_WARPS + 64;
+  static constexpr int THREADS = 32 * CONSUMER_WARPS + 64, BLOCKS_PER_SM = 1;
+  static constexpr bool TMA_STORES = Writer::TAKES_MAP;
   static constexpr int SLOTS = smaller<int>(MOST_SLOTS, RING_BYTES / sizeof(Slot));
 
   struct Shared {
@@ -58,22 +59,22 @@ class Skinny {
   // The references are to __grid_constant__ parameters of the entry, or they would be copied.
   __forceinline__ static void run(const typename Mainloop::Params& mainloop,
                                   const Epilogue& epilogue, int steps,
-                                  const DependentLaunch& overlap) {
+                                  const DependentLaunch& overlap, unsigned block = blockIdx.x) {
     Shared& shared = pinned_shared<Shared>();
     const int warp = ptx::warp();
     const Coord tiles{ceil_div(epilogue.d.m, Tile::M), ceil_div(epilogue.d.n, Tile::N)};
-    const int rank = blockIdx.x % SPLITS;
+    const int rank = block % SPLITS;
     const int k_begin = steps * rank / SPLITS, k_end = steps * (rank + 1) / SPLITS;
 
     // Where the tile lies takes a division, so the producer works that out while others set up.
     if (warp < CONSUMER_WARPS) {
       set_up(shared, mainloop, epilogue, warp);
       ptx::barrier_sync<0, THREADS>();
-      const Coord corner = Tile::corner(place_in(tiles), 0);
+      const Coord corner = Tile::corner(place_in(tiles, block), 0);
       consume(shared, epilogue, corner, k_end - k_begin, overlap.lead_steps, rank, warp);
       return;
     }
-    const Coord place = place_in(tiles);
+    const Coord place = place_in(tiles, block);
     const Sources sources(mainloop, Tile::corner(place, 0), epilogue.d.m, epilogue.d.n);
     if (warp == CONSUMER_WARPS && ptx::elect_one()) sources.prefetch_maps();
     ptx::barrier_sync<0, THREADS>();
@@ -96,8 +97,8 @@ class Skinny {
   }
 
  private:
-  __forceinline__ static Coord place_in(Coord tiles) {
-    const unsigned tile = blockIdx.x / SPLITS;
+  __forceinline__ static Coord place_in(Coord tiles, unsigned block) {
+    const unsigned tile = block / SPLITS;
     return {int(tile % tiles.row), int(tile / tiles.row)};
   }
 

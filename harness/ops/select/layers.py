@@ -18,10 +18,8 @@ from harness.kernels.family import Column, Columns, Config
 from harness.ops.select.ranking import costed
 from harness.ops.select.reuse import already_built
 from harness.spec import DeviceSpec, Problem
-from harness.spec.dtypes import DType
-from harness.spec.epilogue.operation import EpilogueOperation
-from harness.spec.formats import Numerics
 from harness.spec.matrix import Matrix
+from harness.spec.operands import BY_ROW, A
 from harness.spec.ranges import TOPS
 
 MOST_BUILDS, _RIVALS_A_SIZE = 8, 4
@@ -48,18 +46,17 @@ def for_layer(problem: Problem, device: DeviceSpec) -> tuple[Config, float]:
 
 
 def builds_for(problem: Problem, device: DeviceSpec) -> Builds:
+    m = TOPS[-1]
+    by_row = {
+        o: Matrix.dense(m, x.cols, x.dtype) for o, x in problem.operands.items() if o in BY_ROW
+    }
+    by_row[A] = Matrix.aligned(m, problem.k, problem.dtype)
     with _RANKING:
-        return _builds(problem.b, problem.d.dtype, problem.operations, problem.numerics, device)
+        return _builds(problem.with_operands(by_row).replace(m=m), device)
 
 
 @lru_cache(1024)
-def _builds(
-    b: Matrix, output: DType, operations: tuple[EpilogueOperation, ...], numerics: Numerics,
-    device: DeviceSpec,
-) -> Builds:  # fmt: skip
-    m, n, k = TOPS[-1], b.rows, b.cols
-    a, d = Matrix.aligned(m, k, b.dtype), Matrix.dense(m, n, output)
-    problem = Problem(m, n, k, a, b, d, operations=operations, numerics=numerics)
+def _builds(problem: Problem, device: DeviceSpec) -> Builds:
     every, times = costed(problem, device, _SAMPLED)
     chosen = _covering(times)
     # To judge them at every range against all that are offered would take ten times as long.

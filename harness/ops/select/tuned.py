@@ -26,15 +26,19 @@ def environment_of(device: DeviceSpec) -> Environment:
 def tuned_for(problem: Problem, device: DeviceSpec) -> Tuned | None:
     if not has_table():  # and so a user who never tunes need never load cuBLASLt
         return None
+    table, environment = user_table(), environment_of(device)
     if problem.preactivation:  # no shape list names it, and the same tiles serve training
         problem = problem.replace(preactivation=None)
-    table = user_table()
-    if (tuned := table.lookup(environment_of(device), problem.key)) is None:
+    if (tuned := table.lookup(environment, problem.key)) is None:
         if table.has(problem.key):
             # The same text for every problem, so that Python shows it once.
             text = "has entries from another GPU, which are not used: run `python -m harness tune`"
             warnings.warn(f"{table.path} {text}", stacklevel=1)
-        return None
+        return (
+            None
+            if (simpler := stand_in(problem)) == problem
+            else _borrowed(problem, simpler, device)
+        )
     if tuned.algorithm and len(bytes.fromhex(tuned.algorithm)) != cublaslt.ALGORITHM_BYTES:
         warn_of_entry(problem, f"an algorithm that is not {cublaslt.ALGORITHM_BYTES} bytes")
         tuned = replace(tuned, algorithm=None)
@@ -44,9 +48,25 @@ def tuned_for(problem: Problem, device: DeviceSpec) -> Tuned | None:
     return tuned
 
 
+def stand_in(problem: Problem) -> Problem:
+    """A fused product without what no shape list names, which seldom changes the best tile."""
+    of_gradient = {"sums": None, "up_sums": None, "grad_up": None}
+    return problem.replace(c=None, alpha=1.0, preactivation=None, **of_gradient)
+
+
+def _borrowed(problem: Problem, simpler: Problem, device: DeviceSpec) -> Tuned | None:
+    """Only a win of ours carries over: cuBLASLt would run another kernel."""
+    tuned = tuned_for(simpler, device)
+    if not (tuned and tuned.config and tuned.winner == "custom"):
+        return None
+    return None if _flaw_in(tuned.config, problem, device) else replace(tuned, algorithm=None)
+
+
 def is_tuned_alike_in_range(problem: Problem) -> bool:
     """Whether every M in its range gets the same entry, or none."""
-    return not has_table() or len(user_table().keys_in_range(problem.key)) <= 1
+    if not has_table():
+        return True
+    return all(len(user_table().keys_in_range(x.key)) <= 1 for x in (problem, stand_in(problem)))
 
 
 def _flaw_in(stored: dict[str, int | str], problem: Problem, device: DeviceSpec) -> str | None:

@@ -6,11 +6,13 @@ from dataclasses import fields, replace
 from typing import Any
 
 from harness.spec.epilogue.activate import Activate
+from harness.spec.epilogue.activation_gradient import ActivationGradient
 from harness.spec.epilogue.add_bias import AddBias
 from harness.spec.epilogue.add_residual import AddResidual
 from harness.spec.epilogue.add_up_bias import AddUpBias
 from harness.spec.epilogue.clamped_swish import ClampedSwish
 from harness.spec.epilogue.gate import Gate
+from harness.spec.epilogue.multiply_by_up import MultiplyByUp
 from harness.spec.epilogue.operation import EpilogueOperation
 from harness.spec.epilogue.quantise_output import QuantiseOutput
 from harness.spec.epilogue.save_preactivation import SavePreactivation
@@ -27,6 +29,8 @@ OPERATIONS: tuple[type[EpilogueOperation], ...] = (
     ClampedSwish,
     Activate,
     Gate,
+    ActivationGradient,
+    MultiplyByUp,
     ScaleOutput,
     QuantiseOutput,
 )

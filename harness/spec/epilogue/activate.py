@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from harness.spec.epilogue.operation import EpilogueOperation, Given, Values
 from harness.spec.errors import InputError
 
-_FUNCTIONS: dict[str, Callable[[float], float]] = {
+FUNCTIONS: dict[str, Callable[[float], float]] = {
     "relu": lambda x: max(x, 0),
     "gelu": lambda x: x / 2 * (1 + math.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))),
     "silu": lambda x: x / 2 * (1 + math.tanh(x / 2)),
     "gelu_erf": lambda x: x / 2 * math.erfc(-x / math.sqrt(2)),
 }
-ACTIVATIONS = tuple(_FUNCTIONS)  # as `Activation` in activation.cuh
+ACTIVATIONS = tuple(FUNCTIONS)  # as `Activation` in activation.cuh
 
 
 @dataclass(frozen=True)
@@ -38,4 +38,4 @@ class Activate(EpilogueOperation):
         return f"Activate<Activation::{self.activation}>"
 
     def reference(self, x: Values, given: Given) -> Values:
-        return x.through(_FUNCTIONS[str(self.activation)], 1 if self.activation == "relu" else 1.13)
+        return x.through(FUNCTIONS[str(self.activation)], 1 if self.activation == "relu" else 1.13)

@@ -2,7 +2,14 @@
 
 from dataclasses import dataclass
 
-from harness.spec.epilogue.operation import EpilogueOperation, Given, Values, batch_strides, rank_of
+from harness.spec.epilogue.operation import (
+    EpilogueOperation,
+    Given,
+    Values,
+    elements_argument,
+    elements_type,
+    is_in_vectors,
+)
 from harness.spec.launch import BETA, Factor
 from harness.spec.matrix import Matrix
 from harness.spec.operands import C
@@ -16,17 +23,15 @@ class AddResidual(EpilogueOperation):
 
     @property
     def is_costly(self) -> bool:
-        return True
+        return not is_in_vectors(self.operands[C])
 
     @property
     def cuda_type(self) -> str:
-        return f"AddResidual<{self.operands[C].dtype},{rank_of(self.c)}>"
+        return f"AddResidual<{elements_type(self.operands[C])}>"
 
     @property
     def arguments(self) -> dict[str, object]:
-        c = self.operands[C]
-        strides = {"c_row_stride": c.row_stride, "c_col_stride": c.col_stride}
-        return {"c": C, **strides, "c_batch": batch_strides(c), "beta": Factor(self.beta, BETA)}
+        return {"c": elements_argument(C, self.operands[C]), "beta": Factor(self.beta, BETA)}
 
     def reference(self, x: Values, given: Given) -> Values:
         return x + self.beta * given[C]

@@ -45,7 +45,8 @@ class EpilogueOperation(ABC):
 
     @abstractmethod
     def reference(self, x: Values, given: Given) -> Values:
-        """What it makes of `x`, by `x * factor`, `x + term` or `x.through(function, steepest)`.
+        """What it makes of `x`, by `x * factor`, `x + term`, `x.through(function, steepest)` or
+        `x.times_function(function, argument)`.
 
         `given` has each operand's values, and for `UP` its product with A.
         """
@@ -53,6 +54,10 @@ class EpilogueOperation(ABC):
     def up_reference(self, up: Values, given: Given) -> Values:
         """What it makes of a gated product's second sum, which later operations get as `UP`."""
         return up
+
+    def saved(self, x: Values, up: Values, given: Given) -> dict[Operand, list[Values]]:
+        """What it writes on the way, side by side in each operand."""
+        return {}
 
 
 def operands_in(owner: object) -> dict[Operand, Matrix]:
@@ -64,6 +69,19 @@ def line_argument(operand: Operand, line: Matrix | None) -> dict[str, object]:
     """A `gemm::Line`."""
     stride = line.col_stride if line and line.cols > 1 else 0
     return {"data": operand if line else None, "stride": stride, "batch": batch_strides(line)}
+
+
+def is_in_vectors(matrix: Matrix) -> bool:
+    return matrix.dtype.size == 2 and matrix.is_row_major and matrix.alignment >= 16
+
+
+def elements_type(matrix: Matrix) -> str:
+    return f"gemm::Elements<{matrix.dtype},{rank_of(matrix)},{int(is_in_vectors(matrix))}>"
+
+
+def elements_argument(operand: Operand, matrix: Matrix) -> dict[str, object]:
+    strides = {"row_stride": matrix.row_stride, "col_stride": matrix.col_stride}
+    return {"data": operand, **strides, "batch": batch_strides(matrix)}
 
 
 def batch_strides(matrix: Matrix | None) -> dict[str, int]:

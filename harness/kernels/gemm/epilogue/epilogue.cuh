@@ -20,7 +20,8 @@ struct Epilogue<Output_, List<Operations...>> {
   static constexpr bool READS_COLUMNS[] = {reads_columns<Operations>..., false};
   static constexpr bool READS_ELEMENTS[] = {reads_elements<Operations>..., false};
   static constexpr bool GATES[] = {gates<Operations>..., false};
-  static constexpr bool LOADS_ELEMENTS = (reads_elements<Operations> || ...);
+  static constexpr int ELEMENT_READERS = (reads_elements<Operations> + ... + 0);
+  static constexpr bool ALL_IN_VECTORS = (reads_vectors<Operations> + ... + 0) == ELEMENT_READERS;
   static constexpr bool CHANGES_UP[] = {changes_up<Operations>..., false};
   static constexpr bool SAVES = (saves<Operations> || ...),
                         QUANTISES = (quantises<Operations> || ...);
@@ -30,6 +31,8 @@ struct Epilogue<Output_, List<Operations...>> {
     return before;
   }();
   using Inputs = float[COUNT + 1];  // one for each operation
+  template <int I>
+  using ElementOf = typename decltype(copy_of(get<I>(List<Operations...>{}).elements()))::Element;
 
   Output d;
   [[no_unique_address]] List<Operations...> operations;
@@ -63,16 +66,27 @@ struct Epilogue<Output_, List<Operations...>> {
       return 1;
   }
 
-  // The output at (row, col), not yet rounded. `inputs` has those that come from rows and columns.
-  __forceinline__ float apply(float x, float up, Inputs& inputs, int row, int col) const {
-    load_elements(inputs, row, col);
+  // The inputs of the operations from I on that have one for each output.
+  template <int I = 0>
+  __forceinline__ void load_elements(Inputs& inputs, int row, int col) const {
+    if constexpr (READS_ELEMENTS[I])
+      inputs[I] = row < d.m && col < d.n ? get<I>(operations).elements().at(row, col) : 0;
+    if constexpr (I < COUNT) load_elements<I + 1>(inputs, row, col);
+  }
+
+  // The output, not yet rounded.
+  __forceinline__ float apply(float x, float up, const Inputs& inputs) const {
     apply_range<0, COUNT>(x, up, inputs);
     return x;
   }
 
   // Turns the two sums into what is saved of them, and gives the output for one of those.
+  template <int I = SAVER>
   __forceinline__ void apply_until_saved(float& x, float& up, const Inputs& inputs) const {
-    apply_range<0, SAVER>(x, up, inputs);
+    apply_range<0, I>(x, up, inputs);
+    const auto& saver = get<I>(operations);
+    if constexpr (requires { saver.template to_save<Output>(x, x); })
+      x = saver.template to_save<Output>(x, inputs[I]);
   }
   __forceinline__ Output saved(int weight) const { return get<SAVER>(operations).saved(d, weight); }
 
@@ -87,9 +101,10 @@ struct Epilogue<Output_, List<Operations...>> {
     for (int j = 0; j < 4; ++j) {
       Inputs inputs;
       load_column(inputs, of_row, col + j);
+      load_elements(inputs, row, col + j);
       if constexpr (SAVES)
         apply_until_saved(to_save[0][j] = values[j], to_save[1][j] = ups[j], inputs);
-      values[j] = apply(values[j], ups[j], inputs, row, col + j);
+      values[j] = apply(values[j], ups[j], inputs);
     }
     if constexpr (SAVES)
       for (int w = 0; w < WEIGHTS; ++w) saved(w).template write<4>(row, col, to_save[w]);
@@ -97,11 +112,6 @@ struct Epilogue<Output_, List<Operations...>> {
   }
 
  private:
-  template <int I>
-  __forceinline__ float element_value(int row, int col) const {
-    return row < d.m && col < d.n ? get<I>(operations).element_value(row, col) : 0;
-  }
-
   // Each of these goes through the operations from I on.
   template <int I = 0>
   __forceinline__ void load_row(Inputs& inputs, int row) const {
@@ -113,12 +123,6 @@ struct Epilogue<Output_, List<Operations...>> {
   __forceinline__ void load_column(Inputs& inputs, const Inputs& of_row, int col) const {
     inputs[I] = of_row[I] * column_value<I>(col);
     if constexpr (I < COUNT) load_column<I + 1>(inputs, of_row, col);
-  }
-
-  template <int I = 0>
-  __forceinline__ void load_elements(Inputs& inputs, int row, int col) const {
-    if constexpr (READS_ELEMENTS[I]) inputs[I] = element_value<I>(row, col);
-    if constexpr (I < COUNT) load_elements<I + 1>(inputs, row, col);
   }
 
   template <int I, int END>

@@ -5,6 +5,7 @@
 // epilogue they are held finished and packed. With a costly one they are held raw, as fp32 in more
 // registers, so that the epilogue is hidden as well.
 #pragma once
+#include "kernels/gemm/epilogue/fetched.cuh"
 #include "kernels/gemm/epilogue/interleaved.cuh"
 #include "kernels/gemm/epilogue/prefetched.cuh"
 #include "kernels/gemm/epilogue/store/subtile.cuh"
@@ -26,10 +27,12 @@ class TileWriter {
   static_assert(WEIGHTS == Epilogue::WEIGHTS,
                 "the tile must have the weights that the epilogue gates");
 
+  static constexpr int READERS = Epilogue::ELEMENT_READERS;
+  static constexpr bool FETCHES = READERS > 0 && Epilogue::ALL_IN_VECTORS&& Store::READS_BACK;
   // These allowances are what ptxas was found to need. With less, it spills or serialises wgmma.
-  static constexpr bool HOLDS_RAW = Epilogue::COSTLY || !Store::PACKS;
+  static constexpr bool HOLDS_RAW = (Epilogue::COSTLY && !FETCHES) || !Store::PACKS;
   static constexpr int WORKING_REGISTERS = HOLDS_RAW || Tile::CONSUMERS == 3 ? 48 : 40;
-  static constexpr int ADDRESS_REGISTERS = Epilogue::LOADS_ELEMENTS || Store::SCATTERS ? 32 : 0;
+  static constexpr int ADDRESS_REGISTERS = (READERS && !FETCHES) || Store::SCATTERS ? 32 : 0;
   static constexpr int SPARE_REGISTERS = smaller(192, REGISTERS - WORKING_REGISTERS) -
                                          Mainloop::ACCUMULATOR_REGISTERS - ADDRESS_REGISTERS;
 
@@ -43,6 +46,12 @@ class TileWriter {
           ? 0
           : smaller(SUBTILES, larger(0, SPARE_REGISTERS) / SUBTILE_REGISTERS);
   static constexpr int FIRST_HELD = SUBTILES - HELD, SLICES_PER_SUBTILE = HOLDS_RAW ? 4 : 1;
+  static constexpr int AHEAD = smaller(
+      SUBTILES, larger(1, (SPARE_REGISTERS - 32 * Epilogue::SAVES) / (16 * larger(READERS, 1))));
+  struct Nothing {
+    struct Arranged {};
+  };
+  using Fetched = Either<FETCHES, gemm::Fetched<Epilogue, Store, AHEAD>, Nothing>;
 
  public:
   static constexpr int SLICES = HELD * SLICES_PER_SUBTILE;
@@ -60,6 +69,10 @@ class TileWriter {
     first = corner;
     first = output_at<SWAPPED>(first, Tile::strip_row(warp), 0);
     prefetched.fetch(epilogue, first);
+    if constexpr (FETCHES) {
+      static_for<AHEAD>([&](auto s) { fetched.template load<s>(epilogue, corner_of(s)); });
+      static_for<SUBTILES, AHEAD>([&](auto s) { Fetched::prefetch(epilogue, corner_of(s)); });
+    }
   }
 
   // A finished tile goes through `write_first`, and then `hold_rest` or, if it is the last one,
@@ -113,6 +126,9 @@ class TileWriter {
   static constexpr int row_of(int s) { return s / ACROSS * 64; }
   static constexpr int col_of(int s) { return s % ACROSS * SUBTILE_COLS; }
   static constexpr int cols_of(int s) { return smaller(SUBTILE_COLS, WIDTH - col_of(s)); }
+  __forceinline__ Coord corner_of(int s) const {
+    return output_at<SWAPPED>(first, row_of(s), col_of(s));
+  }
 
   template <int S>
   __forceinline__ static Raw sums_of(const Accumulators& accumulators) {
@@ -134,9 +150,22 @@ class TileWriter {
   template <int S>
   __forceinline__ void write_now(const Accumulators& accumulators) {
     Raw raw = sums_of<S>(accumulators);
+    arrange<S>();
     if constexpr (Epilogue::SAVES) save<S>(raw);
     finish<S, 0, SUBTILE_COLS>(raw);
+    fetch_after<S>();
     store<S, false>(raw.of[0], epilogue.d);
+  }
+
+  template <int S>
+  __forceinline__ void arrange() {
+    if constexpr (FETCHES) drain(), arranged = fetched.template arrange<S>(buffer);
+  }
+
+  template <int S>
+  __forceinline__ void fetch_after() {
+    if constexpr (FETCHES && S + AHEAD < SUBTILES)
+      fetched.template load<S + AHEAD>(epilogue, corner_of(S + AHEAD));
   }
 
   // Four lanes hold a row's block, in two subtiles.
@@ -179,16 +208,18 @@ class TileWriter {
     if constexpr (HOLDS_RAW) {
       held_raw[S - FIRST_HELD] = raw;
     } else {
+      arrange<S>();
       finish<S, 0, SUBTILE_COLS>(raw);
       held_packed[S - FIRST_HELD].template pack<cols_of(S)>(raw.of[0]);
+      fetch_after<S>();
     }
   }
 
   // Applies the epilogue, in place, to COLS of the subtile's columns.
   template <int S, int FIRST, int COLS>
   __forceinline__ void finish(Raw& raw) {
-    for_each_sum<S, FIRST, COLS>([&](int j, Coord at, auto& inputs) {
-      raw.of[0][j] = epilogue.apply(raw.of[0][j], raw.of[WEIGHTS - 1][j], inputs, at.row, at.col);
+    for_each_sum<S, FIRST, COLS>([&](int j, Coord, auto& inputs) {
+      raw.of[0][j] = epilogue.apply(raw.of[0][j], raw.of[WEIGHTS - 1][j], inputs);
     });
   }
 
@@ -202,6 +233,10 @@ class TileWriter {
       const Coord at = output_at<SWAPPED>(first, row_of(S) + r, c);
       typename Epilogue::Inputs inputs;
       prefetched.read(SWAPPED ? c : own_row, SWAPPED ? own_row : c, inputs);
+      if constexpr (FETCHES)
+        arranged.read(j, inputs);
+      else
+        epilogue.load_elements(inputs, at.row, at.col);
       visit(j, at, inputs);
     }
   }
@@ -219,7 +254,7 @@ class TileWriter {
 
   template <int S, bool WAS_HELD>
   __forceinline__ void store(const Packed& packed, const Output& d) {
-    const Coord corner = output_at<SWAPPED>(first, row_of(S), col_of(S));
+    const Coord corner = corner_of(S);
     drain();
     if constexpr (TAKES_MAP && WAS_HELD && cols_of(S) == SUBTILE_COLS) {
       if (target.clips(corner)) return Store::store_by_tma(packed, buffer, target, corner);
@@ -234,6 +269,8 @@ class TileWriter {
   int warp;
   Coord first;  // of the warp's outputs
   bool holding = false;
+  Fetched fetched;
+  typename Fetched::Arranged arranged;
   Raw held_raw[larger(HELD, 1)];  // only one of the two is used
   Packed held_packed[larger(HELD, 1)];
 };

@@ -4,24 +4,19 @@
 
 namespace gemm::operations {
 
-template <class T, int RANK>
+template <class Residual>
 struct AddResidual {
   static constexpr bool COSTLY = true;
-  [[no_unique_address]] BatchStrides<RANK> c_batch;
-  const T* c;
-  int64_t c_row_stride, c_col_stride;
+  Residual c;
   float beta;
-  NAMED_MEMBERS(AddResidual, c_batch, c, c_row_stride, c_col_stride, beta)
+  NAMED_MEMBERS(AddResidual, c, beta)
 
-  __forceinline__ void move_to(const auto& index) { c += c_batch.offset(index); }
-
-  __forceinline__ float element_value(int row, int col) const {
-    return ptx::to_float(c[row * c_row_stride + col * c_col_stride]);
-  }
+  __forceinline__ void move_to(const auto& index) { c.move_to(index); }
+  __forceinline__ const Residual& elements() const { return c; }
 
   template <class Output>
   __forceinline__ float apply(float x, float residual) const {
-    return x + beta * residual;
+    return fmaf(beta, residual, x);
   }
 };
 

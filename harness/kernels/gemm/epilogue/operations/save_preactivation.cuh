@@ -1,4 +1,4 @@
-// Writes a gated product's two sums for the backward pass: dense, side by side, and in D's type.
+// Writes the sums for the backward pass, in D's type. A gated product's two lie side by side.
 #pragma once
 #include "kernels/gemm/epilogue/operation.cuh"
 
@@ -7,12 +7,13 @@ namespace gemm::operations {
 struct SavePreactivation {
   static constexpr bool COSTLY = false, SAVES = true;
   void* preactivation;
-  NAMED_MEMBERS(SavePreactivation, preactivation)
+  int64_t pitch;
+  NAMED_MEMBERS(SavePreactivation, preactivation, pitch)
 
   template <class Output>
   __forceinline__ Output saved(Output d, int weight) const {
     d.data = static_cast<typename Output::Element*>(preactivation) + weight * d.n;
-    d.row_stride = 2 * d.n, d.col_stride = 1;
+    d.row_stride = pitch, d.col_stride = 1;
     return d;
   }
 

@@ -11,6 +11,18 @@ struct RowStore : StoreDefaults {
   using Packed = PackedPiece<Element>;
   // TMA clips columns only to 16 bytes, so it would write past the end of any other row.
   static constexpr bool PACKS = true, CAN_USE_TMA = Output::ACCESS == Access::vectors;
+  static constexpr bool READS_BACK = CAN_USE_TMA;
+
+  __forceinline__ static Coord vector_at(int v) {
+    return {4 * v + ptx::lane() / 8, ptx::lane() % 8 * 8};
+  }
+
+  __forceinline__ static void read_back(Buffer& buffer, uint32_t (&pairs)[16]) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      ptx::ldmatrix_x4((uint32_t (&)[4])pairs[4 * i],
+                       &buffer.chunk(ptx::lane() % 16, 2 * i + ptx::lane() / 16));
+  }
 
   template <int COLS>
   __forceinline__ static void store(const Packed& packed, Buffer& buffer, const Output& d,

@@ -37,6 +37,9 @@ struct StoreDefaults {
   struct Packed {};
   static constexpr bool SCATTERS = false;     // works out an address for every element
   static constexpr bool CAN_USE_TMA = false;  // has store_by_tma(packed, buffer, target, corner)
+  // Whether it can go the other way. It then has `vector_at(v)`, the place in a subtile of this
+  // lane's v-th 16 bytes, and `read_back(buffer, pairs)`, which gives those in wgmma's layout.
+  static constexpr bool READS_BACK = false;
 };
 
 }  // namespace gemm

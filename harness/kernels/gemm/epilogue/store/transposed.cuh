@@ -36,7 +36,19 @@ template <class Output>
 struct TransposedStore : StoreDefaults {
   using Buffer = TransposedBuffer<typename Output::Element>;
   using Packed = PackedPiece<typename Output::Element>;
-  static constexpr bool PACKS = true;
+  static constexpr bool PACKS = true, READS_BACK = true;
+
+  __forceinline__ static Coord vector_at(int v) {
+    return {16 * v + ptx::lane() / 2, ptx::lane() % 2 * 8};
+  }
+
+  __forceinline__ static void read_back(Buffer& buffer, uint32_t (&pairs)[16]) {
+    const int lane = ptx::lane();
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      ptx::ldmatrix_x4_transposed((uint32_t (&)[4])pairs[4 * i],
+                                  &buffer.chunk(16 * i + lane / 16 * 8 + lane % 8, lane / 8 % 2));
+  }
 
   template <int COLS>
   __forceinline__ static void store(const Packed& packed, Buffer& buffer, const Output& d,

@@ -1,0 +1,1 @@
+"""Products that share an input, such as Q, K and V, in one launch."""
