@@ -3,11 +3,12 @@
 from torch import nn
 
 from harness.torch import builds, layers
+from harness.torch.fusion import ahead, blocks
 from harness.torch.models import adapter as formats
 from harness.torch.models.registration import register
 from harness.torch.switching import ADAPTERS, Mode, switch
 
-ADAPTERS += [formats.adapter, layers.adapter]
+ADAPTERS += [formats.adapter, layers.adapter, blocks.adapter]
 register()
 
 
@@ -26,6 +27,8 @@ def accelerate(
         formats.settle(module, earlier, enabled)
         if not enabled:
             builds.WAITING.pop(id(module), None)
+            ahead.WAITING.pop(id(module), None)
     if enabled:
+        ahead.start_forward_builds()
         builds.start_forward_builds()
     return model

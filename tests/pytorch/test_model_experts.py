@@ -270,7 +270,31 @@ def test_the_name_is_registered_in_either_order_of_imports(is_first):
     ours = "import sys, harness.torch" + "; assert 'transformers' not in sys.modules" * is_first
     check = (
         "assert 'gemm_staircase' in moe.ALL_EXPERTS_FUNCTIONS"
-        "; assert 'gemm_staircase' in fp8.ALL_FP8_EXPERTS_FUNCTIONS; assert moe.__loader__.get_source"
+        "; assert 'gemm_staircase' in fp8.ALL_FP8_EXPERTS_FUNCTIONS"
+        "; assert moe.__loader__.get_source"
     )
     lines = (ours, theirs) if is_first else (theirs, ours)
     subprocess.run([sys.executable, "-c", "\n".join([*lines, check])], check=True)
+
+
+def test_a_scripted_module_is_passed_by(calls):
+    model = nn.Sequential(torch.jit.script(nn.ReLU()), experts_of(mixture("mixtral")))
+    assert coverage(accelerate(model)) == {"1": "reached"}
+
+
+def test_lora_on_the_experts_trains(calls):
+    peft = pytest.importorskip("peft")
+    targets = ["mlp.experts.gate_up_proj", "mlp.experts.down_proj"]
+    lora = peft.LoraConfig(target_modules=[], target_parameters=targets, init_lora_weights=False)
+    model, inputs = peft.get_peft_model(mixture("qwen3_moe"), lora), routed(9)
+    experts = experts_of(model.get_base_model())
+    trained = [parameter for parameter in experts.parameters() if parameter.requires_grad]
+
+    def gradients():
+        return torch.autograd.grad(experts(*inputs), trained, inputs[0])
+
+    expected = gradients()
+    accelerate(model)
+    for _ in range(2):  # each call adds a parametrisation, and removes it
+        assert_agree(gradients(), expected)
+    assert names(calls) == ["moe", "moe_backward"] * 2

@@ -101,8 +101,8 @@ def _forward(format: Format, original: Any, is_invariant: bool) -> Forward:
             out = attempt(format, self, is_invariant, inputs)
             if out is not None:
                 return out
-        if (own := getattr(self, wrappers.SET_ASIDE, None)) is not None:
-            return own[0](*args, **kwargs)
+        if format.declines_to_replaced and hasattr(self, wrappers.SET_ASIDE):
+            return getattr(self, wrappers.SET_ASIDE)[0](*args, **kwargs)
         return original.forward(self, *args, **kwargs)
 
     return forward

@@ -33,7 +33,7 @@ class _CompressedLinear(PackedLinear):
         return forward is nn.Linear.forward and "weight_packed" in module._parameters
 
     def replaces(self, method: Any) -> bool:
-        """With no activations to quantise, it only reads `weight`, which is not there."""
+        """With no activations to quantise, it only reads `weight` and calls the class's."""
         return bool(method.__func__.__code__.co_name == "quantized_forward")
 
     def prepare(self, module: Any, prepared: Prepared) -> None:

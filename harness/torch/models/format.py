@@ -27,6 +27,7 @@ class Format(ABC):
     inputs = 1  # that `run` takes
     has_copies = True  # or anything else that follows from its tensors' values
     is_reported = True  # by `coverage`
+    declines_to_replaced = False  # and not to its class's `forward`
 
     @abstractmethod
     def has(self, module: Any, forward: Any) -> bool:

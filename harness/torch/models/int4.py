@@ -17,7 +17,7 @@ from harness.torch import eager
 from harness.torch.functions import linear
 from harness.torch.models.format import Declined, Format, require_plain, require_resident
 from harness.torch.models.prepared import Prepared
-from harness.torch.models.wrappers import own_forward
+from harness.torch.models.wrappers import defining_class
 
 _NEEDED = ("qweight", "qzeros", "scales")
 _READINGS = ("awq", "gptq_v2", "gptq")
@@ -72,7 +72,7 @@ def _computes(module: Any, weight: PackedWeight, dtype: torch.dtype) -> bool:
     generator = torch.Generator().manual_seed(0)  # not the user's
     x = torch.randn(_ROWS, weight.k, generator=generator, device="cpu").to(weight.device, dtype)
     try:
-        found = own_forward(module)(x.clone())
+        found = defining_class(type(module)).forward(module, x.clone())
     except torch.OutOfMemoryError:
         raise
     except Exception as error:

@@ -73,13 +73,13 @@ class _Mxfp4Block(Format):
     """Loading gives it a `forward` that routes in Triton's terms. `moe` takes the router's own."""
 
     has_copies = is_reported = False
+    declines_to_replaced = True
 
     def has(self, module: Any, forward: Any) -> bool:
-        experts = module._modules.get("experts")
-        if experts is None or "router" not in module._modules:
+        source, children = sys.modules.get(_SOURCE), module._modules
+        if source is None or "experts" not in children or "router" not in children:
             return False
-        source = sys.modules.get(_SOURCE)
-        return source is not None and isinstance(experts, source.Mxfp4GptOssExperts)
+        return isinstance(children["experts"], source.Mxfp4GptOssExperts)
 
     def replaces(self, method: Any) -> bool:
         return method.__func__ is sys.modules[_SOURCE].mlp_forward

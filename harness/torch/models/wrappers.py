@@ -19,13 +19,6 @@ def defining_class(kind: type) -> Any:
     return next(own for own in kind.__mro__ if "forward" in vars(own) and own not in ORIGINALS)
 
 
-def own_forward(module: nn.Module) -> Callable[..., Any]:
-    """What the module's library would run."""
-    if own := vars(module).get(SET_ASIDE):
-        return own[0]
-    return MethodType(defining_class(type(module)).forward, module)
-
-
 def set_aside(module: nn.Module, replaces: Callable[[Any], bool], ours: Callable[..., Any]) -> None:
     members = vars(module)
     for name in _PLACES:
