@@ -12,7 +12,7 @@ import numpy as np
 from harness.kernels.building import steps_of
 from harness.kernels.experts.passes import Gemm, Layer
 from harness.kernels.family import Column, Columns, Config, KernelFamily
-from harness.kernels.grouped.family import TILES, GroupedFamily
+from harness.kernels.grouped.family import Grouped, GroupedFamily
 from harness.kernels.portable.family import PortableFamily
 from harness.kernels.repacking import after_repacking, with_copies
 from harness.spec import DeviceSpec, Problem
@@ -26,26 +26,20 @@ _SMALL_KERNEL_MICROSECONDS = 3
 
 @dataclass(frozen=True)
 class ExpertLayer(Config):
-    """Each is a place in the grouped kernel's `TILES`, from 1, or 0 for the cost model's choice."""
+    """None leaves a GEMM's tile to the cost model."""
 
     kernel = "experts"
-    first: int = 0
-    second: int = 0
+    first: Grouped | None = None
+    second: Grouped | None = None
 
     def __str__(self) -> str:
-        tiles = (
-            TILES[n - 1] if 0 < n <= len(TILES) else "grouped" for n in (self.first, self.second)
-        )
-        return "route + {} + {} + combine".format(*tiles)
+        return f"route + {self.first or 'grouped'} + {self.second or 'grouped'} + combine"
 
 
 class _Chosen(NamedTuple):
     gemm: Gemm
     family: KernelFamily[Any]
     times: dict[Config, float]  # of all that can run it, the least first
-
-    def config(self, place: int) -> Config:
-        return TILES[place - 1] if place else next(iter(self.times))
 
 
 class ExpertsFamily(KernelFamily[ExpertLayer]):
@@ -87,12 +81,12 @@ class ExpertsFamily(KernelFamily[ExpertLayer]):
     def tunings(
         self, problem: Problem, config: ExpertLayer, device: DeviceSpec
     ) -> list[ExpertLayer]:
-        first, second = (places[1 : 1 + _RIVALS] for places in _places(problem, device))
-        return [config, *(ExpertLayer(n, 0) for n in first), *(ExpertLayer(0, n) for n in second)]
+        first, second = (tiles[1 : 1 + _RIVALS] for tiles in _tiles(problem, device))
+        return [config, *map(ExpertLayer, first), *(ExpertLayer(None, tile) for tile in second)]
 
     def offers(self, problem: Problem, config: ExpertLayer, device: DeviceSpec) -> bool:
-        first, second = _places(problem, device)
-        return config.first in (0, *first) and config.second in (0, *second)
+        first, second = _tiles(problem, device)
+        return config.first in (None, *first) and config.second in (None, *second)
 
     def facts(self, problem: Problem, config: ExpertLayer, device: DeviceSpec) -> dict[str, str]:
         tiles = (tile for _, tile in _with_tiles(problem, config, device) if tile)
@@ -125,13 +119,13 @@ def _parts(problem: Problem, device: DeviceSpec) -> list[_Chosen | str]:
 def _with_tiles(
     problem: Problem, config: ExpertLayer, device: DeviceSpec
 ) -> Iterator[tuple[_Chosen | str, Any]]:
-    places = iter((config.first, config.second))
+    tuned = iter((config.first, config.second))
     for part in _parts(problem, device):
-        yield part, None if isinstance(part, str) else part.config(next(places, 0))
+        yield part, None if isinstance(part, str) else next(tuned, None) or next(iter(part.times))
 
 
-def _places(problem: Problem, device: DeviceSpec) -> list[list[int]]:
-    """For each of the first two GEMMs, those of the tiles that can run it, the likeliest first."""
+def _tiles(problem: Problem, device: DeviceSpec) -> list[list[Grouped]]:
+    """For each of the first two GEMMs, the tiles that can run it, the likeliest first."""
     gemms = [part for part in _parts(problem, device) if not isinstance(part, str)]
-    places = [[TILES.index(x) + 1 for x in gemm.times if x in TILES] for gemm in gemms]
-    return [*places, [], []][:2]
+    tiles = [[x for x in gemm.times if isinstance(x, Grouped)] for gemm in gemms]
+    return [*tiles, [], []][:2]
