@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,7 +19,11 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 
 from harness.ops.linear import INVARIANT, LINEAR, MATMUL, PLAIN
 from harness.spec.errors import InputError
-from harness.torch import tf32
+from harness.torch import sharded, tf32
+from harness.torch.aten import aten_gemm as aten_gemm
+from harness.torch.aten import aten_product as aten_product
+from harness.torch.aten import has_our_shapes as has_our_shapes
+from harness.torch.aten import require_data as require_data
 from harness.torch.autocast import cast
 from harness.torch.gradients import Product, differentiated, rows, unwritten
 from harness.torch.invariance import warn_of_loss
@@ -53,20 +58,6 @@ def launch(
     return (LINEAR if transposed else MATMUL).run((x, weight, out, None, bias), options)
 
 
-def aten_gemm(
-    transposed: bool, a: Tensor, b: Tensor, bias: Tensor | None = None, out: Tensor | None = None,
-    batch_invariant: bool = False,
-) -> Tensor:  # fmt: skip
-    """What `launch` computes, as exactly one `mm` or `addmm`."""
-    out = unwritten(transposed, a, b) if out is None else out
-    factors = rows(a), b.t() if transposed else b
-    if bias is None:
-        torch.mm(*factors, out=rows(out))
-    else:
-        torch.addmm(bias, *factors, out=rows(out))
-    return out
-
-
 def product(
     transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | None,
     is_layer: bool = False, before_launch: Callable[[Tensor], None] | None = None,
@@ -75,11 +66,11 @@ def product(
     """A layer's call gets whoever is faster. One of our functions gets us wherever it can."""
     if _has_function_modes():
         if not _modes_only_set_a_device() or _unusual_tensors(x, weight, bias):
-            return _declined(transposed, x, weight, bias, batch_invariant)
+            return _unwrapped(transposed, x, weight, bias, is_layer, before_launch, batch_invariant)
         with torch._C.DisableTorchFunction():  # the mode would hear of each attribute that we read
             return product(transposed, x, weight, bias, is_layer, before_launch, batch_invariant)
     if type(x) not in PLAIN_TYPES or type(weight) not in PLAIN_TYPES or _is_tracing():
-        return _declined(transposed, x, weight, bias, batch_invariant)
+        return _unwrapped(transposed, x, weight, bias, is_layer, before_launch, batch_invariant)
     if is_layer and not batch_invariant and is_too_short(transposed, x, weight):
         require_data(x, weight, bias)
         return aten_product(transposed, x, weight, bias)
@@ -152,6 +143,19 @@ def _saved_as_pytorch_does(
     return out if x.ndim == 2 else _unsafe_view(out, (*x.shape[:-1], b.shape[1]))
 
 
+def _unwrapped(
+    transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any
+) -> Tensor:
+    """`product` again, on the plain tensors that `torch.distributed` has wrapped, if it has."""
+    if sharded.is_pending(x) or sharded.is_pending(weight):
+        return product(transposed, sharded.arrived(x), sharded.arrived(weight), bias, *options)
+    if placements := sharded.placements_of(transposed, x, weight, bias):
+        is_recorded = _count_dispatch_modes() and _can_stand_in(transposed, x, weight, bias)
+        if is_recorded or not refusal(transposed, x, weight, bias, options[-1]):
+            return sharded.product(product, placements, transposed, x, weight, bias, *options)
+    return _declined(transposed, x, weight, bias, options[-1])
+
+
 def _declined(
     transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | None, batch_invariant: bool
 ) -> Tensor:
@@ -168,29 +172,12 @@ def _declined(
     return aten_product(transposed, x, weight, bias)
 
 
-def aten_product(transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if transposed:
-        return torch.nn.functional.linear(x, weight, bias)
-    if bias is None:
-        return torch.matmul(x, weight)
-    if weight.ndim == 2:
-        return torch.nn.functional.linear(x, weight.t(), bias)
-    return torch.matmul(x, weight) + bias
-
-
-def require_data(x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
-    """PyTorch's CUDA product would read stale memory."""
-    if not x.is_meta and (weight.is_meta or (bias is not None and bias.is_meta)):
-        raise RuntimeError(
-            f"the {'weight' if weight.is_meta else 'bias'} is on the meta device, so it has no "
-            f"values, and the input is on {x.device}: load it first"
-        )
-
-
 def refusal(
     transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | None, batch_invariant: bool = False
 ) -> str | None:
     """Why `product` would give this call to PyTorch now, however long it were."""
+    if x is weight or sharded.placements_of(transposed, x, weight, bias) or sharded.is_pending(x):
+        x, weight, bias = map(sharded.shard_of, (x, weight, bias))
     if unusual := _unusual_tensors(x, weight, bias):
         return unusual
     if _is_tracing() or is_transformed():
@@ -226,12 +213,6 @@ def _can_stand_in(transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | No
     if not all(isinstance(mode, StandIn) for mode in _get_current_dispatch_mode_stack()):
         return False
     return x.device == weight.device and has_our_shapes(transposed, x, weight, bias)
-
-
-def has_our_shapes(transposed: bool, x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
-    if x.ndim == 0 or weight.ndim != 2:
-        return False
-    return bias is None or bias.shape == (weight.shape[0 if transposed else 1],)
 
 
 def is_transformed() -> bool:

@@ -10,7 +10,8 @@ from harness.ops.packed_weight import PackedWeight
 from harness.ops.quantize import scales_shape
 from harness.spec.aspects.block_scales import BLOCK
 from harness.spec.errors import InputError
-from harness.torch import eager, ops
+from harness.torch import eager, ops, sharded
+from harness.torch.aten import aten_product, has_our_shapes
 from harness.torch.invariance import warn_of_loss
 from harness.torch.twins import batched
 from harness.torch.twins.batched import BATCHED
@@ -172,11 +173,13 @@ def traced_product(
     if batch_invariant:  # Inductor would unfuse a bias, or reduce a thin product, as M suggests
         if _suits_our_op(transposed, x, weight, bias, (*eager.DTYPES, torch.float32)):
             return ops.product(transposed, x, weight, bias, True)
+        if placements := sharded.placements_of(transposed, x, weight, bias):
+            return sharded.product(traced_product, placements, transposed, x, weight, bias, True)
         if x.is_cuda:
             warn_of_loss("its tensors do not suit our op")
-        return eager.aten_product(transposed, x, weight, bias)
+        return aten_product(transposed, x, weight, bias)
     if _leave_to_inductor() or not _suits_our_op(transposed, x, weight, bias, eager.DTYPES):
-        return eager.aten_product(transposed, x, weight, bias)
+        return aten_product(transposed, x, weight, bias)
     return ops.product(transposed, x, weight, bias)
 
 
@@ -201,10 +204,10 @@ def _suits_our_op(
     dtypes: tuple[torch.dtype, ...],
 ) -> bool:
     for tensor in (x, weight):
-        is_subclass = hasattr(tensor, "__tensor_flatten__")  # the tracer's own fakes have none
+        is_subclass = hasattr(type(tensor), "__tensor_flatten__")  # a tracer's fakes have none
         if is_subclass or tensor.is_nested or tensor.layout != torch.strided:
             return False
-    if not eager.has_our_shapes(transposed, x, weight, bias):
+    if not has_our_shapes(transposed, x, weight, bias):
         return False
     if eager.autocast_dtype(x):
         return x.is_floating_point() and weight.is_floating_point()

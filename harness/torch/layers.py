@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling, is_exporting
 
 from harness.torch import builds, eager
+from harness.torch.aten import aten_product
 from harness.torch.builds import WAITING
-from harness.torch.eager import aten_product, product
+from harness.torch.eager import product
 from harness.torch.functions import traced_product
 from harness.torch.listeners import LISTENERS, tell
 from harness.torch.switching import ORIGINALS, Forward, Mode, is_accelerated, mode_of, unpickled

@@ -13,8 +13,9 @@ from torch import Tensor
 from torch.utils.flop_counter import register_flop_formula
 
 from harness.torch import eager, tf32
+from harness.torch.aten import aten_gemm, aten_product, require_data
 from harness.torch.autocast import cast
-from harness.torch.eager import DTYPES, aten_gemm, aten_product, is_transformed, require_data
+from harness.torch.eager import DTYPES, is_transformed
 from harness.torch.gradients import differentiated, rows, unwritten
 from harness.torch.invariance import warn_of_loss
 

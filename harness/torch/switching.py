@@ -28,6 +28,12 @@ Adapter = Callable[[nn.Module, Any, Mode], Forward | None]
 ADAPTERS: list[Adapter] = []  # the first to answer has the module
 ORIGINALS: dict[type, type] = {}  # by our subclass of each
 DEFAULT = Mode()
+# A parametrisation, `fully_shard` and `replicate` each rely on finding their own class on top.
+_ADDERS = (
+    "torch.nn.utils.parametrize",
+    "torch.distributed.fsdp._fully",
+    "torch.distributed._composable.replicate",
+)
 _SWITCH_OFF = "call `accelerate(model, enabled=False)` first"
 
 
@@ -74,10 +80,9 @@ def _restored(kind: type) -> type:
 
 
 def _beneath_additions(kind: type, change: Callable[[type], type]) -> type:
-    """A parametrisation and `fully_shard` each rely on finding their own class on top."""
     if not issubclass(kind, nn.Module):
         return kind
-    if kind.__module__.startswith(("torch.nn.utils.parametrize", "torch.distributed.fsdp._fully")):
+    if kind.__module__.startswith(_ADDERS):
         return _rebased(kind, lambda base: _beneath_additions(base, change))
     return change(kind)
 

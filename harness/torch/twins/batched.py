@@ -9,7 +9,8 @@ from harness.ops.linear import INVARIANT, PLAIN
 from harness.ops.matmul import OPERATION, parse
 from harness.spec import Problem
 from harness.spec.errors import InputError
-from harness.torch.eager import DTYPES, aten_product, autocast_dtype, require_data
+from harness.torch.aten import aten_product, require_data
+from harness.torch.eager import DTYPES, autocast_dtype
 from harness.torch.problems import problem_of
 from harness.torch.twins.twin import MODE, Twin, applier, is_column_major
 
