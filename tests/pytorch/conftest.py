@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness.ops import grouped_matmul, linear, matmul, moe, moe_backward
+from harness.ops import fused, grouped_matmul, linear, matmul, moe, moe_backward
 from harness.ops.arrays.argument import Argument
 from harness.spec.operands import Operand
 
@@ -24,15 +24,31 @@ def builds(monkeypatch):
 
 
 @pytest.fixture
+def problems(launches):
+    """The same calls, as `Problem`s."""
+    return launches.problems
+
+
+class _Keys(list):
+    def __init__(self):
+        self.problems = []
+
+    def note(self, problem):
+        self.append(problem.key)
+        self.problems.append(problem)
+
+
+@pytest.fixture
 def launches(monkeypatch, builds, no_product_is_too_short):
     """The tuning key of each call that passes the launcher's own checks. ATen then computes it."""
+    import fused_on_cpu
     import kernels_on_cpu
     import quantised
 
     from harness.torch import eager, inductor
     from harness.torch.builds import WAITING
 
-    keys = []
+    keys = _Keys()
 
     def run(parse, transposed, arrays, options):
         arguments = {
@@ -40,7 +56,7 @@ def launches(monkeypatch, builds, no_product_is_too_short):
             for i, t in enumerate(arrays)
             if t is not None
         }
-        keys.append(parse(arguments, options).problem.key)
+        keys.note(parse(arguments, options).problem)
         x, weight, out, _, bias = (t if t is None else t.detach() for t in arrays)
         return eager.aten_gemm(transposed, x, weight, bias, out)
 
@@ -53,11 +69,20 @@ def launches(monkeypatch, builds, no_product_is_too_short):
 
     def run_several(operation, arrays, options, stream=None):
         problem, out = kernels_on_cpu.run(operation, arrays, options)
-        keys.append(problem.key)
+        keys.note(problem)
         return out
 
     for module in (matmul, grouped_matmul, moe, moe_backward):
         monkeypatch.setattr(module.OPERATION, "run", partial(run_several, module.OPERATION))
+
+    def run_fused(operation, arrays, options):
+        problem, out = fused_on_cpu.run(operation, arrays, options)
+        keys.append(problem.key)
+        return out
+
+    for operation in (fused.FORWARD, fused.GRADIENT, fused.SHARED):
+        monkeypatch.setattr(operation, "run", partial(run_fused, operation))
+    monkeypatch.setattr(fused, "prebuild", lambda *arguments, **named: None)
     monkeypatch.setattr("harness.ops.quantize.quantize", quantised.quantize)
     monkeypatch.setattr(eager, "is_on_gpu", attrgetter("is_cpu"))
     monkeypatch.setattr(inductor, "_DEVICE", "cpu")

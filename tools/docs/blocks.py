@@ -16,6 +16,7 @@ from harness.storage.profile import Profile
 from harness.storage.results import Results
 from harness.storage.stored import StoredFormat
 from tools.docs import tables
+from tools.docs.batch_invariance import batch_invariance_page
 from tools.docs.expert_layer import expert_layer_page
 from tools.docs.format_errors import format_errors_page
 
@@ -114,6 +115,7 @@ BLOCKS: dict[str, Callable[..., Page]] = {
     "lesson": _lesson,
     "ablation": _ablation,
     "ablation-of": _ablation_of,
+    "batch-invariance": batch_invariance_page,
     "budgets": _budgets,
     "expert-layer": expert_layer_page,
     "format-errors": format_errors_page,
