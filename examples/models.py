@@ -41,9 +41,9 @@ def main() -> int:
             if not arguments.tune:
                 os.environ["GEMM_STAIRCASE_TUNING"] = str(Path(empty, "none.json"))
             return _run(arguments, workers)
-    except (HarnessError, WorkerError) as error:
+    except HarnessError as error:
         print(f"error: {error}", file=sys.stderr)
-        return getattr(error, "exit_status", 1)
+        return error.exit_status
     finally:
         for worker in workers.values():
             worker.stop()

@@ -197,6 +197,16 @@ _COMMANDS: dict[tuple[str, str], list[_Argument]] = {
         _argument("--group-size", type=_size, metavar="N", help="of int4; default: 128"),
         _switch("--tf32", help="fp32 inputs, rounded for the tensor cores"),
     ],
+    ("model.model", "a Hugging Face model's speed before and after accelerate"): [
+        _several("names", metavar="NAME_OR_FOLDER", help="on the Hub, or a config or its folder"),
+        _argument("--layers", type=_size, metavar="N", help="at most; default: as many as fit"),
+        _argument("--batch", type=_size, metavar="N", help="default: by the kind of model"),
+        _argument("--tokens", type=_size, metavar="N", help="of each sequence; the same"),
+        _switch("--train", help="measure a training step, not inference"),
+        _argument("--seconds", type=_size, default=5, metavar="N", help="to time each; default: 5"),
+        _switch("--tiny", help="toy widths on the CPU: no GPU, and the times mean nothing"),
+        *_OUTPUT,
+    ],
     ("stored.shapes", "a shape list or log as CSV (no GPU)"): [
         _path("file", metavar="FILE", help="table, cuBLASLt or TunableOp log")
     ],

@@ -5,17 +5,21 @@ from argparse import Namespace
 from pathlib import Path
 
 from harness.cli.output import is_committed, progress
+from harness.report.formats.markup import page_markdown
 from harness.report.formats.terminal import print_page
 from harness.report.pages.emulated import emulated_page
+from harness.report.pages.models import models_page
 from harness.report.pages.timeline import timeline_page
 from harness.report.render import (
     print_tables,
     write_emulated_reports,
+    write_files,
     write_reports,
     write_timeline_reports,
 )
 from harness.spec.errors import InputError
 from harness.storage.emulated import EmulatedLadder
+from harness.storage.models import MODELS_FILE
 from harness.storage.results import Results
 from harness.storage.shapes import ShapeList, read_shapes, shapes_csv
 from harness.storage.timeline import Timeline
@@ -33,6 +37,11 @@ def report(arguments: Namespace) -> int:
         _spare_committed(folder / f"{emulated.stem}.json", path)
         print_page(emulated_page(emulated))
         written = write_emulated_reports(emulated, folder)
+    elif MODELS_FILE.is_in(path):
+        page = models_page(path)
+        _spare_committed(folder / path.name, path)
+        print_page(page)
+        written = write_files(folder, {f"{path.stem}.md": page_markdown(page)})
     else:
         results = Results.load(path)
         _spare_committed(folder / f"{results.kind}.json", path)

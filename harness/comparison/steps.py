@@ -23,6 +23,7 @@ class _Dictated:
 
 def generation(title: str, model: Any, prompt: Tensor, count: int) -> Workload:
     options = {"min_new_tokens": count, "max_new_tokens": count, "do_sample": False}
+    options |= {"use_cache": True, "num_beams": 1}  # whatever its config says
     options |= {"pad_token_id": 0, "output_logits": True, "return_dict_in_generate": True}
     generate = partial(model.generate, prompt, attention_mask=torch.ones_like(prompt), **options)
     # Ids from the prompt are in the vocabulary.

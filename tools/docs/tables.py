@@ -1,10 +1,11 @@
 """The tables that only the manual shows. An empty page means that there is no measurement."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from harness.report.formats.table import Page, Table
 from harness.report.formats.values import percent, ratio
-from harness.report.pages import bench, grouped
+from harness.report.pages import bench, grouped, models
 from harness.report.pages.ablation import experiment_table, results_of
 from harness.report.pages.ladder import (
     dtype_names,
@@ -26,7 +27,9 @@ from harness.report.pages.rows import (
     footer,
     label,
     problem_name,
+    quotient,
 )
+from harness.storage.models import MODELS_FILE, Models
 from harness.storage.results import OK, Results, Row
 
 
@@ -110,6 +113,25 @@ def torch_groups_page(results: Results) -> Page:
 def experiment_page(results: Results, experiment: str) -> Page:
     measured = results_of(results, experiment).rows
     return [experiment_table(results, experiment), *caveats(results)] if measured else []
+
+
+def architectures_page(checkout: Path) -> Page:
+    """What `model` found on benchmarks/architectures, in one table."""
+    if not (path := checkout / "reports" / "architectures" / "model.json").exists():
+        return []
+    found = MODELS_FILE.load(path, Models)
+    records = [
+        {"model": row.title, "speed": ratio(quotient(times.before, times.after))}
+        | {"standard error": percent(row.standard_error)}
+        | models.reach_cells(row)
+        | models.error_cells(row)
+        for row in found.rows
+        if row.status == OK and (times := row.microseconds)
+    ]
+    return [
+        Table.of("", records),
+        " ".join([*models.setup_notes(found), models.REACH, models.ERROR]),
+    ]
 
 
 def machine_page(reports: Mapping[str, Results]) -> Page:

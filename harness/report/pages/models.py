@@ -7,7 +7,7 @@ from statistics import geometric_mean
 from harness.report.formats.table import Page, Table
 from harness.report.formats.values import byte_size, duration, number, percent, ratio
 from harness.report.pages.rows import INCOMPLETE, quotient
-from harness.storage.models import MODELS_FILE, Model, Models, Times
+from harness.storage.models import FAILED, MODELS_FILE, Model, Models, Times
 from harness.storage.results import OK
 
 _LAYERS = re.compile(r"^\d+ layers, ")
@@ -15,7 +15,7 @@ _DIFFERENCE = (
     "A difference is the norm of the change as a share of the tensor's own, for the tensor that "
     "changes most."
 )
-_ERROR = (
+ERROR = (
     "An error is the distance from an fp32 run as a share of the tensor's norm, for the worst "
     "tensor. In a mixture, both sides take the experts that the fp32 run chose."
 )
@@ -30,11 +30,12 @@ def models_page(path: Path) -> Page:
     models = MODELS_FILE.load(path, Models)
     rows = models.rows
     timed = [row for row in rows if row.status == OK and not row.mode]
+    ran = [row for row in rows if row.status != FAILED or row.error]
     tables = [
         _as_users_run_them([row for row in rows if row.mode]),
         Table.of("Replayed as CUDA graphs", [_times(row, row.graph_microseconds) for row in timed]),
         Table.of("Eager", [_times(row, row.eager_microseconds) for row in timed]),
-        Table.of("Agreement and memory", [_agreement(row) for row in rows], [_key(rows)]),
+        Table.of("Agreement and memory", [_agreement(row) for row in ran], [_key(rows)]),
         Table.of("Left to PyTorch", [cells for row in rows for cells in _missed(row)]),
     ]
     return [*setup_notes(models), *(table for table in tables if len(table.columns) > 1)]
@@ -92,7 +93,7 @@ def _as_users_run_them(rows: list[Model]) -> Table:
     ]
     speeds = _speeds_in_mean(rows).values()
     notes = []
-    if speeds:
+    if len(speeds) > 1:
         notes.append(
             f"The geometric mean of {len(speeds)} of these {len(rows)} workloads is "
             f"{ratio(geometric_mean(speeds))}, and the lowest of them is {ratio(min(speeds))}."
@@ -136,7 +137,7 @@ def error_cells(row: Model) -> dict[str, str]:
 def _key(rows: list[Model]) -> str:
     has_errors = any(row.error for row in rows)
     has_differences = any(row.difference for row in rows) or not has_errors
-    return " ".join([*[_DIFFERENCE] * has_differences, *[_ERROR] * has_errors, _PEAK])
+    return " ".join([*[_DIFFERENCE] * has_differences, *[ERROR] * has_errors, _PEAK])
 
 
 def _agreement(row: Model) -> dict[str, str]:
