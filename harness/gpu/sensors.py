@@ -1,4 +1,4 @@
-"""The driver's version, the clocks and the power, from NVML. It only reads."""
+"""The driver's version, the clocks, the power and the energy, from NVML. It only reads."""
 
 from collections.abc import Callable
 from functools import cache
@@ -24,6 +24,11 @@ def sm_clock_mhz(device: Device) -> int | None:
 def power_watts(device: Device) -> float | None:
     """The average of the last second, so it says nothing of a burst."""
     return _read(device, lambda gpu: round(pynvml.nvmlDeviceGetPowerUsage(gpu) / 1000))
+
+
+def energy_joules(device: Device) -> float | None:
+    """All that the card has used since the driver was loaded. NVML counts it in millijoules."""
+    return _read(device, lambda gpu: pynvml.nvmlDeviceGetTotalEnergyConsumption(gpu) / 1000)
 
 
 def power_limit_watts(device: Device) -> float | None:

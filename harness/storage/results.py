@@ -101,6 +101,9 @@ class Row:
     vs_torch: Measure | None = None
     untuned_vs_torch: Measure | None = None
     torch_runs: str | None = None  # of a row whose peer is PyTorch, such as "the bf16 product"
+    joules: Measure | None = None  # that the whole card uses for one call, in sustained timing
+    cublas_joules: Measure | None = None
+    tuned_joules: Measure | None = None
     other: dict[str, Any] = field(default_factory=dict)
 
     @property

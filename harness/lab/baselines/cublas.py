@@ -53,6 +53,8 @@ class AgainstCublas(Comparison[Provider]):
             vs_tuned_without_dependent_launch=samples.speed(row.kernel + SERIAL, _TUNED),
             cublas_microseconds=samples.microseconds(CUBLAS),
             tuned_microseconds=samples.microseconds(_TUNED),
+            cublas_joules=samples.joules.get(CUBLAS),
+            tuned_joules=samples.joules.get(_TUNED),
         )
 
 

@@ -2,12 +2,13 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from statistics import median
+from types import MappingProxyType
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -71,6 +72,8 @@ class Ratio:
 class Samples(dict[str, list[float]]):
     """Microseconds a launch, by name and round. What was not timed has no figures."""
 
+    joules: Mapping[str, float] = MappingProxyType({})  # of a launch, where it was sustained
+
     def microseconds(self, name: str) -> float | None:
         return median(self[name]) if name in self else None
 
@@ -133,6 +136,7 @@ class Comparison(Generic[P]):
         for name, provider in self._providers.items():
             details = details_of(provider, self._problem, self._device.spec)
             row = replace(self._rows[name], microseconds=median(samples[name]), **details)
+            row.joules = samples.joules.get(name)
             rows[self._case.key(name)] = self._scored(row, samples)
         self._channel.send(rows)
 
@@ -172,7 +176,9 @@ class Comparison(Generic[P]):
         runners = self._baselines() | self._runners
         timer = Timer(runners, self._buffers, self._kernels, self._watch, self._regime)
         samples = Samples(timer.run())
-        self._read_sensors(self._rows.values(), self._regime == Regime.SUSTAINED)
+        if sustained := self._regime == Regime.SUSTAINED:
+            samples.joules = timer.joules()
+        self._read_sensors(self._rows.values(), sustained)
         return samples
 
     def _read_sensors(self, rows: Iterable[Row], sustained: bool) -> None:

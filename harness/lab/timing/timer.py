@@ -3,15 +3,17 @@
 import random
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from statistics import median
 from typing import Generic, TypeVar
 
+from harness.gpu import sensors
 from harness.gpu.launcher import Launcher, Runnable
 from harness.gpu.stream import Event, Graph
 from harness.lab.check.kernels import LabKernels
 from harness.lab.timing.buffers import OnOwnArrays, RotatingBuffers
+from harness.lab.timing.energy import PowerMeter
 from harness.spec import ceil_div
 from harness.storage.regime import Regime
 
@@ -44,6 +46,7 @@ class Sampler:
         self._spacer_us = _spacer_microseconds(kernels) if spaced else 0
         self._runnable, self._buffers, self._kernels = runnable, buffers, kernels
         self._start, self._end = Event(), Event()
+        self.joules: list[float] = []  # of a launch, in each sustained sample that has a reading
         self._capture(1)
         self.estimate = self._replay()
         self.is_slow = self.estimate > _SLOW_US
@@ -64,10 +67,15 @@ class Sampler:
 
     def sustained(self) -> float:
         graph_us = max(1, int(self.estimate * self._launches))
-        for _ in range(ceil_div(_SETTLE_US, graph_us)):
-            self._graph.replay()
-        self._enqueue(replays := ceil_div(_BLOCK_US, graph_us))
-        return self._elapsed(replays)
+        read_joules = partial(sensors.energy_joules, self._kernels.device)
+        with PowerMeter(read_joules, _SETTLE_US / 1e6) as meter:
+            for _ in range(ceil_div(_SETTLE_US, graph_us)):
+                self._graph.replay()
+            self._enqueue(replays := ceil_div(_BLOCK_US, graph_us))
+            microseconds = self._elapsed(replays)
+        if watts := meter.watts:
+            self.joules.append(watts * microseconds / 1e6)
+        return microseconds
 
     def _capture(self, launches: int) -> None:
         def enqueue() -> None:
@@ -185,6 +193,10 @@ class Timer(Generic[Name]):
                 steady = sustained and not sampler.is_slow
                 samples[name].append(sampler.sustained() if steady else sampler.burst())
         return samples
+
+    def joules(self) -> dict[Name, float]:
+        """Of a launch, for each provider that was sustained where the energy can be read."""
+        return {name: median(each.joules) for name, each in self.samplers.items() if each.joules}
 
     def finalists(
         self, is_right: Callable[[Name], bool] = lambda _: True, most: int = _FINALISTS

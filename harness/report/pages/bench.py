@@ -143,6 +143,7 @@ def _shape_cells(row: Row, group: str, weighted: bool) -> dict[str, str]:
         f"vs {CUBLAS}": ratio(row.vs_cublas),
         "time": duration(row.microseconds),
         "TFLOP/s": decimal(row.tflops),
+        **common.energy_cells(row),
         "% of floor": percent(quotient(row.floor_microseconds, row.microseconds)),
         "untuned": ratio(row.untuned_vs_tuned),
         "without dependent launch": ratio(row.vs_tuned_without_dependent_launch),

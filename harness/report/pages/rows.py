@@ -60,6 +60,13 @@ def terabytes_per_second(row: Row) -> float | None:
     return quotient(compulsory_bytes(row) / 1e6, row.microseconds)
 
 
+def energy_cells(row: Row) -> dict[str, str]:
+    """Joules for each 10^12 operations."""
+    joules = {"": row.joules, f"{CUBLAS} ": row.cublas_joules, f"{TUNED} ": row.tuned_joules}
+    each = {f"{who}J/TFLOP": quotient(own, row.flops / 1e12) for who, own in joules.items()}
+    return {name: valued(f"{x:.3f}", x) if x else "" for name, x in each.items()}
+
+
 def cublas_time(row: Row) -> float | None:
     return row.cublas_microseconds or (row.microseconds or 0) * (row.vs_cublas or 0) or None
 
