@@ -1,6 +1,8 @@
 # make ladder     time every stage against cuBLAS; with no NVIDIA GPU, emulate them on the CPU
 # make test       run the tests, in parallel; those that need an H100 skip without one
 # make gpu-test   run the GPU tests and write reports/gpu-tests.json
+# make random-gemms  check 100,000 random problems on an H100, and write reports/random-gemms.json
+# make sanitize   run every kernel under compute-sanitizer, and write reports/sanitizers.json
 # make fingerprint  record the kernels' machine code and plans; ARGS=--check only compares
 # make lint       ruff, mypy, import-linter and clang-format
 # make format     reformat the Python and the CUDA
@@ -9,7 +11,7 @@
 #
 # Each first sets up .venv, with the CUDA wheels that fit the driver.
 #   PYTHON=/path/to/python   use that interpreter as it is: nothing is installed
-#   ARGS='-k wmma'           more arguments for ladder, test, gpu-test and fingerprint
+#   ARGS='-k wmma'           more arguments for ladder, the tests and checks, and fingerprint
 
 VENV := .venv
 BASE_PYTHON := python3
@@ -44,7 +46,7 @@ require-python = $(1) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/d
   echo "Python 3.11 or newer is needed, and $(1) is $$($(1) -V 2>&1 | grep ^Python || echo missing):" \
        "install one, and name it with $(2)=python3.12" >&2; exit 3; }
 
-.PHONY: ladder test gpu-test fingerprint lint format docs site setup given-python
+.PHONY: ladder test gpu-test random-gemms sanitize fingerprint lint format docs site setup given-python
 
 ladder: $(READY)
 	$(RUN) -m harness ladder $$($(RUN) -m harness.cli.no_gpu) $(ARGS)
@@ -54,6 +56,12 @@ test: $(READY) $(LAUNCHER)
 
 gpu-test: $(READY) $(LAUNCHER)
 	$(RUN) tools/gpu_tests.py $(ARGS)
+
+random-gemms: $(READY)
+	$(RUN) -m tools.random_gemms $(ARGS)
+
+sanitize: $(READY)
+	$(RUN) -m tools.sanitize $(ARGS)
 
 fingerprint: $(READY)
 	$(RUN) tools/fingerprint.py $(ARGS)

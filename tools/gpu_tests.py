@@ -22,12 +22,10 @@ from xml.etree import ElementTree
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))  # the package need not be installed
 
-from harness.compiler import nvrtc  # noqa: E402
-from harness.gpu import sensors  # noqa: E402
-from harness.gpu.device import current_device  # noqa: E402
 from harness.lab.timing.sources import FINGERPRINT, fingerprint_digest, kernel_sources_hash  # noqa: E402
 from harness.spec.errors import MachineError  # noqa: E402
 from harness.storage.files import write_atomically  # noqa: E402
+from tools.records import describe_machine  # noqa: E402
 
 RECORD = Path("reports", "gpu-tests.json")
 # As `testpaths`, so that a file named on the command line replaces the folder.
@@ -54,22 +52,12 @@ def main() -> int:
     return run_and_record(machine, options.markers, arguments)
 
 
-def describe_machine() -> dict[str, str]:
-    device = current_device()
-    if not device.spec.is_hopper:
-        raise MachineError(f"the GPU tests need an H100, and this GPU is the {device.name}")
-    return {
-        "gpu": device.name,
-        "driver": sensors.driver_version(device) or "unknown",
-        "nvrtc": ".".join(map(str, nvrtc.version())),
-    }
-
-
 def run_and_record(machine: dict[str, str], markers: str, arguments: list[str]) -> int:
     sources, started = kernel_sources_hash(), time.monotonic()
     with tempfile.TemporaryDirectory(prefix="gemm-staircase-") as scratch:
         statuses, outcomes = run_tests(markers, arguments, Path(scratch))
-        measured = read_measurements(Path(scratch))
+        measured = {"measured": read_measurements(Path(scratch))}
+        slowest = {"slowest": read_slowest(Path(scratch))}
     seconds = time.monotonic() - started
     status = 0 if statuses - {NONE_SELECTED} == {0} else 2 if BAD_USAGE in statuses else 1
     expected = every_test()
@@ -80,7 +68,7 @@ def run_and_record(machine: dict[str, str], markers: str, arguments: list[str]) 
     elif sources != kernel_sources_hash():
         print(f"{RECORD} is not written: the sources changed during the run", file=sys.stderr)
     else:
-        document = record(machine, fingerprint_digest(), seconds, outcomes) | {"measured": measured}
+        document = record(machine, fingerprint_digest(), seconds, outcomes) | measured | slowest
         write_atomically(ROOT / RECORD, as_text(document).encode())
         counts = ", ".join(f"{count} {outcome}" for outcome, count in document["counts"].items())
         print(f"{RECORD}: {counts} in {seconds:.0f} s")
@@ -174,6 +162,18 @@ def read_measurements(scratch: Path) -> dict[str, str]:
         for case in ElementTree.parse(report).iter("testcase")
         for figure in case.iter("property")
     }
+
+
+def read_slowest(scratch: Path) -> dict[str, dict[str, int]]:
+    """In each of the two phases, the seconds of the functions that took the longest."""
+    slowest = {}
+    for report in sorted(scratch.glob("*.xml")):
+        seconds: dict[str, float] = defaultdict(float)
+        for case in ElementTree.parse(report).iter("testcase"):
+            seconds[case.get("name", "").partition("[")[0]] += float(case.get("time", 0))
+        names = sorted(seconds, key=seconds.__getitem__, reverse=True)[:8]
+        slowest[report.stem] = {name: round(seconds[name]) for name in names}
+    return slowest
 
 
 def record(

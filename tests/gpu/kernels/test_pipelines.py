@@ -4,50 +4,18 @@ These are stricter than the repeats of `check`, which must pass any right kernel
 the inputs are not integers, the bits must repeat, and no time limit cuts the runs short.
 """
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 import pytest
 
 from harness.gpu.memory import Buffer
 from harness.gpu.stream import Graph, Stream
-from harness.kernels.family import Config
-from harness.kernels.gemm.dependent_launch import AT_ONCE
-from harness.kernels.gemm.scheduler.partition import SPLIT_K
-from harness.kernels.persistent.family import Persistent
-from harness.kernels.skinny.family import Skinny
 from harness.lab.check.bound import Inputs
 from harness.lab.check.checker import Checker
-from harness.ops.custom.steps import custom_steps
 from harness.spec import A, B, D, Problem
 from harness.spec.operands import address_list
 from harness.stage import every_stage
+from tools.pipelines import CONFIGS, Production
 
-
-@dataclass(frozen=True)
-class Production:
-    config: Config
-
-    @property
-    def name(self):
-        return str(self.config)
-
-    def steps(self, problem, device):
-        config = self.config
-        if isinstance(config, Skinny):  # a split cannot be longer than K
-            config = replace(config, splits=min(config.splits, max(1, problem.k // 64)))
-        return custom_steps(problem, config, device)
-
-
-CONFIGS = [
-    Persistent(128, 256, 2, cluster_m=2, zigzag=1),
-    Persistent(192, 192, 3, cluster_n=2, schedule=SPLIT_K),
-    Persistent(256, 160, 2, cluster_m=4, swapped=1),
-    Persistent(128, 128, 2, schedule=SPLIT_K, lean=1, lead_us=2),
-    Persistent(64, 128, 1, half_ring=1, lean=1, lead_us=AT_ONCE),
-    Skinny(128, 64, 2, splits=2, half_ring=1, lead_us=AT_ONCE),
-    Skinny(192, 72, 3, splits=3, swapped=1, lead_us=2),
-]
 STAGES = [stage for stage in every_stage() if stage.needs_hopper]
 pipelined = pytest.mark.parametrize(
     "provider", [*STAGES, *map(Production, CONFIGS)], ids=lambda provider: provider.name
