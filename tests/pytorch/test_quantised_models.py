@@ -266,3 +266,18 @@ def test_compressed_tensors_expands_its_layers_once_they_are_not_ours(why, launc
         accelerate(model if why == "switched off" else model[0], enabled=False)
     assert torch.equal(model(X), dense(X))
     assert len(launches) == 1
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_hooks_of_a_device_map_reach_it_and_are_restored(name, launches):
+    hooks = pytest.importorskip("accelerate.hooks")
+    build, inputs, tolerance = CASES[name]
+    module, dense = build()
+    placed = [own for own in module.modules() if own.state_dict()]
+    for own in placed:
+        hooks.add_hook_to_module(own, hooks.AlignDevicesHook("cpu"))
+    before = [own._old_forward for own in placed]
+    assert difference(first(accelerate(module)(*inputs)), first(dense(*inputs))) < tolerance
+    assert len(launches) == 1
+    accelerate(module, enabled=False)
+    assert [own._old_forward for own in placed] == before
