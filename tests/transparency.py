@@ -226,6 +226,7 @@ def inductor_generates_the_same_code_but_for_the_gemm(device, launches):
         return result, [line for line in lines if line.startswith("extern_kernels.")]
 
     ours, theirs, x = twins(device)
+    accelerate(ours, fuse=False)
     for _ in range(2):  # the second time from Inductor's cache, where the graphs are alike
         launches.clear()
         (got, our_lines), (want, their_lines) = products(ours, x), products(theirs, x)

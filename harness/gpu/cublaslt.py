@@ -114,7 +114,7 @@ class Matmul:
         self._lock = threading.Lock()  # some addresses are part of the shared description
 
     def with_rows(self, m: int) -> "Matmul":
-        """Another M, for a problem with no batch, and any C laid out as D. It shares the description."""
+        """Another M, with no batch, and any C laid out as D. It shares the description."""
         twin = object.__new__(Matmul)
         vars(twin).update(vars(self), _owner_of_description=self)
         twin.problem = problem = self.problem.with_rows(m)

@@ -52,15 +52,6 @@ struct Maps {
   NAMED_MEMBERS(Maps, b, b_edge, d)
 };
 
-template <class T>
-struct OfEach {
-  T of[3];
-
-  static constexpr void describe(const parameters::Cursor& at) {
-    at.enter<T>("0", 0), at.enter<T>("1", sizeof(T)), at.enter<T>("2", 2 * sizeof(T));
-  }
-};
-
 template <class Skeleton>
 __forceinline__ void run(const Mainloop::Params& mainloop, const Product& own,
                          const TensorMap& d_map, const gemm::DependentLaunch& overlap,
@@ -72,15 +63,23 @@ __forceinline__ void run(const Mainloop::Params& mainloop, const Product& own,
     Skeleton::run(mainloop, own.epilogue, own.partition.steps, overlap, block);
 }
 
+// They are no array: NVRTC spaces a struct with empty members wider than its `sizeof`.
 extern "C" __global__ void __launch_bounds__(THREADS, Kernel::BLOCKS_PER_SM)
     NAMED(shared_input, unsigned second_start, unsigned third_start,
           const __grid_constant__ gemm::DependentLaunch overlap,
-          const __grid_constant__ OfEach<Product> products, const __grid_constant__ TensorMap a,
-          const __grid_constant__ TensorMap a_edge, const __grid_constant__ OfEach<Maps> maps,
+          const __grid_constant__ Product first, const __grid_constant__ Product second,
+          const __grid_constant__ Product third, const __grid_constant__ TensorMap a,
+          const __grid_constant__ TensorMap a_edge, const __grid_constant__ Maps first_maps,
+          const __grid_constant__ Maps second_maps, const __grid_constant__ Maps third_maps,
           const __grid_constant__ Mainloop::Arrays arrays) {
-  const unsigned which = (blockIdx.x >= second_start) + (blockIdx.x >= third_start);
-  const unsigned start = which == 2 ? third_start : which * second_start;
-  const Maps& own = maps.of[which];
-  run<Kernel>({{a, a_edge}, {own.b, own.b_edge}, {own.b, own.b_edge}, arrays}, products.of[which],
-              own.d, overlap, blockIdx.x - start);
+  const bool is_first = blockIdx.x < second_start, is_third = blockIdx.x >= third_start;
+  const Maps& maps = is_first ? first_maps : is_third ? third_maps : second_maps;
+  run<Kernel>({{a, a_edge}, {maps.b, maps.b_edge}, {maps.b, maps.b_edge}, arrays},
+              is_first   ? first
+              : is_third ? third
+                         : second,
+              maps.d, overlap,
+              blockIdx.x - (is_first   ? 0
+                            : is_third ? third_start
+                                       : second_start));
 }

@@ -26,18 +26,18 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
     ends = [cluster * end for end in accumulate(workers)]
     # All go down A at one pace, so that they find it in L2.
     rows = group_rows(down, sum(workers), width / height)
-    args: dict[str, Any] = {"products": {}, "maps": {}}
-    for slot in range(len(PLACES)):
+    args: dict[str, Any] = {}
+    for slot, ordinal in enumerate(("first", "second", "third")):
         index = min(slot, len(products) - 1)  # no block reads a spare one
         places, product = PLACES[index], products[index]
         of_operands: dict[str, Any] = operand_arguments(product, kernel)
         maps = {name: of_operands[name] for name in ("b", "b_edge")}
         maps["d"] = TensorMap(D, (16, 64), swizzle=128) if kernel.TMA_STORES else None
-        args["maps"][str(slot)] = {
+        args[f"{ordinal}_maps"] = {
             name: replace(x, operand=places[x.operand]) if x and slot == index else None
             for name, x in maps.items()
         }
-        args["products"][str(slot)] = {
+        args[ordinal] = {
             "partition": Partition(tiles[index], steps, workers[index], tiles[index], steps),
             "grid": {"down": down, "across": across[index], "group_rows": rows, "first": 0},
             "epilogue": _moved(epilogue_arguments(product), places),

@@ -1,7 +1,11 @@
 """Tells which of our activations a function or a module computes, by running it."""
 
+import dis
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from numbers import Number
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -13,6 +17,7 @@ from harness.torch.twins.reference import ACTIVATIONS
 
 _ATEN = torch.ops.aten
 _ELEMENTWISE = (_ATEN.detach, _ATEN.alias, _ATEN.relu_, _ATEN.silu_, _ATEN.gelu)  # with no tag
+_USUAL = set(vars(nn.Module()))
 # The two forms of GELU are 5e-4 apart, and a formula's constants may have only seven digits.
 _TOLERANCE = 1e-6
 # What each was found to be, and for a module, its attributes then.
@@ -21,7 +26,7 @@ _KNOWN: WeakKeyDictionary[Any, tuple[dict[str, Any] | None, str | None]] = WeakK
 
 def activation_of(function: Any) -> str | None:
     """None unless it is elementwise, holds no tensor, and has the same values and slopes."""
-    state = vars(function) if isinstance(function, nn.Module) else None
+    state = function.__dict__ if isinstance(function, nn.Module) else None
     try:
         earlier, name = _KNOWN[function]
         if earlier == state:
@@ -31,15 +36,40 @@ def activation_of(function: Any) -> str | None:
     except TypeError:  # no function at all
         return None
     before = state and dict(state)
-    is_stateless = state is None or not _holds_more_than_numbers(function)
-    name = _identify(function if state is None else function.forward) if is_stateless else None
+    name = None
+    if _is_self_contained(function):
+        name = _identify(function if state is None else function.forward)
     _KNOWN[function] = state and dict(state), name if before == state else None
     return _KNOWN[function][1]
 
 
-def _holds_more_than_numbers(module: nn.Module) -> bool:
-    has_tensor = any(isinstance(value, Tensor) for value in vars(module).values())
-    return bool(module._parameters or module._buffers or module._modules or has_tensor)
+def _is_self_contained(value: Any, within: tuple[Any, ...] = ()) -> bool:
+    """Whether it reaches only numbers and PyTorch's functions, so that calling it has no effect."""
+    if any(value is outer for outer in within) or isinstance(value, Number | str | None):
+        return True
+    if isinstance(value, nn.Module):
+        if value._parameters or value._buffers or value._modules:
+            return False
+        parts = [type(value).forward, *(x for name, x in vars(value).items() if name not in _USUAL)]
+    elif isinstance(value, partial):
+        parts = [value.func, *value.args, *value.keywords.values()]
+    elif isinstance(value, MethodType):
+        parts = [value.__func__, value.__self__]
+    elif (_home(value) or "").split(".")[0] in ("torch", "math"):
+        return True
+    elif isinstance(value, FunctionType) and not value.__closure__:
+        code = value.__code__
+        loads = (x.argval for x in dis.get_instructions(code) if x.opname.endswith("_GLOBAL"))
+        parts = [value.__globals__.get(name, ...) for name in loads]
+    else:
+        return False
+    return all(_is_self_contained(part, (*within, value)) for part in parts)
+
+
+def _home(value: Any) -> str | None:
+    if isinstance(value, ModuleType):
+        return value.__name__
+    return value.__module__ if isinstance(value, FunctionType | BuiltinFunctionType) else None
 
 
 class _OnlyElementwise(TorchDispatchMode):

@@ -61,7 +61,10 @@ class _Linear(Fused):
     """`residual + factor * activation(x @ weight.T + bias) * (x @ up.T + up_bias)`. A residual goes
     with no activation, and a factor with a residual and no bias."""
 
-    schema = f"fused_linear({_FIRST_HALF}, Tensor? residual, str? activation, float factor, {MODE}) -> Tensor"
+    schema = (
+        f"fused_linear({_FIRST_HALF}, Tensor? residual, str? activation, float factor, {MODE}) "
+        "-> Tensor"
+    )
     operation, parse, unfused = fused.FORWARD, fused.parse_forward, unfused.linear
 
     def call(self, *arguments: Any, batch_invariant: bool = False, out: Any = None) -> Call:

@@ -1,7 +1,7 @@
 """A block's fused products with their derivatives, by any route.
 
-An MLP is two autograd nodes that meet at the sums, and not at the activation's output. So the second
-node's backward GEMM applies the activation's gradient, and the first sees only linear layers.
+An MLP is two autograd nodes that meet at the sums, and not at the activation's output. So the
+second's backward GEMM applies the activation's gradient, and the first sees only linear layers.
 """
 
 from collections.abc import Sequence

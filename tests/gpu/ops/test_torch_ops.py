@@ -48,6 +48,7 @@ def check(torch, step):
 @pytest.fixture
 def launches(torch, monkeypatch, no_product_is_too_short):
     from harness.torch import eager, inductor
+    from harness.torch.fusion import kernels
 
     noted = []
 
@@ -58,6 +59,10 @@ def launches(torch, monkeypatch, no_product_is_too_short):
 
     for owner, name in ((eager, "LINEAR"), (eager, "MATMUL"), (inductor, "OPERATION")):
         monkeypatch.setattr(owner, name, SimpleNamespace(run=partial(run, getattr(owner, name))))
+    for kernel in (kernels.LINEAR, kernels.SAVING, kernels.GRADIENT, kernels.SHARED):
+        monkeypatch.setattr(
+            kernel, "operation", SimpleNamespace(run=partial(run, kernel.operation))
+        )
     return noted
 
 

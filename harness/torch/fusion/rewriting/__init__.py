@@ -1,0 +1,1 @@
+"""Finds what can be fused in the source of a `forward`, and compiles one that tries that first."""
