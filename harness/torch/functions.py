@@ -196,6 +196,13 @@ def _leave_to_inductor() -> bool:
 vars(_leave_to_inductor)["_dynamo_marked_constant"] = True
 
 
+def _is_subclass(tensor: Tensor) -> bool:
+    """One with its own ops. Dynamo hides `__tensor_flatten__`, and `torch.export` uses fakes."""
+    if is_dynamo_compiling():
+        return type(tensor) not in eager.PLAIN_TYPES and not sharded.is_pending(tensor)
+    return hasattr(tensor, "__tensor_flatten__")
+
+
 def _suits_our_op(
     transposed: bool,
     x: Tensor,
@@ -204,8 +211,7 @@ def _suits_our_op(
     dtypes: tuple[torch.dtype, ...],
 ) -> bool:
     for tensor in (x, weight):
-        is_subclass = hasattr(type(tensor), "__tensor_flatten__")  # a tracer's fakes have none
-        if is_subclass or tensor.is_nested or tensor.layout != torch.strided:
+        if _is_subclass(tensor) or tensor.is_nested or tensor.layout != torch.strided:
             return False
     if not has_our_shapes(transposed, x, weight, bias):
         return False

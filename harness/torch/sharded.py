@@ -49,14 +49,14 @@ def placements_of(transposed: bool, x: Any, weight: Any, bias: Any) -> Placement
     found = []
     for axis in range(x.device_mesh.ndim):
         given = [t.placements[axis] for t in (x, weight, bias) if t is not None]
-        given = [shard(p.dim % x.ndim) if type(p) is shard and p.dim < 0 else p for p in given]
         found += [result for case, result in cases if _are_same(given, case)]
     return Placements(*zip(*found, strict=True)) if len(found) == x.device_mesh.ndim else None
 
 
 def _are_same(given: list[Any], case: tuple[Any, ...]) -> bool:
-    """A strided shard may compare equal to a plain one."""
-    return all(type(p) is type(q) and p == q for p, q in zip(given, case, strict=False))
+    """A strided shard may compare equal to a plain one. Dynamo cannot compare their classes."""
+    pairs = zip(given, case, strict=False)
+    return all(type(p).__name__ == type(q).__name__ and p == q for p, q in pairs)
 
 
 def product(

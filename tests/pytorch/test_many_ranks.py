@@ -4,7 +4,8 @@ import pytest
 
 pytest.importorskip("torch", reason="needs the torch extra")
 
-from two_ranks import CASES, failures_on
+from parallel_cases import CASES
+from two_ranks import failures_on
 
 
 @pytest.fixture(scope="module")

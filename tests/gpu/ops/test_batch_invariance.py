@@ -49,7 +49,7 @@ def dense(rows, **options):
 
 def fp8(rows):
     terms = {"scale_a": scales(M)[rows], "scale_b": scales(N), "bias": normal(N, dtype=FP32)}
-    return product(normal(M, K, dtype=E4M3)[rows], normal(N, K, dtype=E4M3).T, **terms)
+    return product(normal(M, K)[rows].to(E4M3), normal(N, K, dtype=E4M3).T, **terms)
 
 
 def block_scaled(rows):
@@ -126,12 +126,14 @@ SWAPPABLE = dense, fp8, block_scaled
 def _compiled():
     sizes = EVERY_ROW, slice(FEW)
     calls = [build(rows) for build in (*PRODUCTS, grouped) for rows in sizes]
+    calls += [build(slice(1)) for build in (grouped, layer, fp8_layer)]
     calls += [per_head_view(), dense(slice(FEW), batch_invariant=None)]
     jobs = [call.route for call in calls]
     jobs += [lambda build=build: the_other_way_round(build).route() for build in SWAPPABLE]
     weight, bias = linear_layer().parameters()
     launch = partial(eager.launch, batch_invariant=True)
-    jobs += [partial(launch, True, normal(M, K)[: 2**i], weight, bias) for i in range(3, 13)]
+    for m in (round(2 ** (half / 2)) for half in range(6, 25)):
+        jobs.append(partial(launch, True, normal(M, K)[:m], weight, bias))
     jobs += [partial(launch, False, normal(M, N)[rows], weight, None) for rows in sizes]
     compile_together(jobs)
 
@@ -201,7 +203,8 @@ def test_a_layers_input_gradient_and_its_calls_under_a_mode():
     def step(rows):
         x = normal(M, K)[rows].detach().requires_grad_()
         out = linear_layer()(x)
-        return torch.cat([out.detach(), *torch.autograd.grad(out, x, normal(M, N)[rows])], 1)
+        out.backward(normal(M, N)[rows])
+        return torch.cat([out.detach(), x.grad], 1)
 
     whole, picks = step(EVERY_ROW), [slice(start, start + FEW) for start in range(0, M, 128)]
     want = torch.cat([whole[rows] for rows in picks])

@@ -4,7 +4,8 @@ import pytest
 
 pytest.importorskip("torch", reason="needs the torch extra")
 
-from two_ranks import ON_ANY_DEVICE, failures_on
+from parallel_cases import ON_ANY_DEVICE
+from two_ranks import failures_on
 
 
 def test_each_parallelism_reaches_our_kernels(tmp_path):
