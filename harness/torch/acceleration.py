@@ -5,6 +5,7 @@ from torch import nn
 from harness.torch import builds, layers
 from harness.torch.fusion import ahead, blocks
 from harness.torch.models import adapter as formats
+from harness.torch.models import wrappers
 from harness.torch.models.registration import register
 from harness.torch.switching import ADAPTERS, Mode, switch
 
@@ -23,8 +24,9 @@ def accelerate(
     mode = Mode(bool(fuse), bool(batch_invariant)) if enabled else None
     for module in model.modules():
         earlier = getattr(type(module), "forward", None)  # a TorchScript module has none
-        switch(module, mode)
-        formats.settle(module, earlier, enabled)
+        if switch(module, mode):
+            wrappers.rebind(module, earlier)
+        formats.settle(module, enabled)
         if not enabled:
             builds.WAITING.pop(id(module), None)
             ahead.WAITING.pop(id(module), None)

@@ -41,7 +41,6 @@ _FOR_PACKED = (
     *(Grouped(256, rows, 2, swapped=1, a_box=16) for rows in (16, 32, 64)),
     *(Grouped(256, 128, 2, 1, beside, swapped=1, a_box=32) for beside in (1, 2)),
 )
-# An expert layer's stored configuration is two places in this list, so only append to it.
 TILES = (
     *(Grouped(16, n, 1, half_ring=1) for n in (64, 96, 128)),
     *(Grouped(32, n, 1, half_ring=1) for n in (64, 128)),

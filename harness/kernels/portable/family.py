@@ -38,7 +38,7 @@ class PortableFamily(KernelFamily[Portable]):
         sms_only: bool = False,
     ) -> Column:  # fmt: skip
         work = max(problem.flops, 100 * problem.bytes_moved)
-        return np.array([_LAUNCH_MICROSECONDS + work / _FLOPS_A_MICROSECOND])
+        return np.array([_LAUNCH_MICROSECONDS + work / _FLOPS_A_MICROSECOND]) + np.zeros_like(m)
 
     def sum_order(self, problem: Problem, config: Portable) -> Hashable:
         return config

@@ -49,12 +49,11 @@ def adapter(module: nn.Module, kind: Any, mode: Mode) -> Forward | None:
     return forward
 
 
-def settle(module: nn.Module, earlier: Forward | None, is_on: bool) -> None:
-    """After `switch`, with the `forward` that the module's class had before it."""
+def settle(module: nn.Module, is_on: bool) -> None:
+    """After `switch`."""
     hold_expansion(module, is_on)
     if (format := KNOWN.get(module)) is None:
         return
-    wrappers.rebind(module, earlier)
     if is_on and format is format_of(module):
         prepare(module, format)
         return
