@@ -1,15 +1,16 @@
 """What `tools.sanitize` launches: every lesson, every helper kernel, and every kind of GEMM."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from harness.kernels.conversions import after_converting, quantising
 from harness.lab.timing.provider import Provider
-from harness.spec import Problem, ceil_div
+from harness.spec import C, Problem, ceil_div
 from harness.spec.aspects.block_scales import BLOCK
 from harness.spec.dtypes import BF16, E4M3, FP32
+from harness.spec.epilogue.operation import is_in_vectors
 from harness.spec.matrix import Matrix
 from harness.spec.operands import Operand
 from harness.spec.problem import OPS
@@ -18,7 +19,6 @@ from tools.pipelines import CONFIGS, Production
 from tools.random_gemms.variants import LAP, Variant, with_few_sms
 
 _M, _N = 137, 267
-_FLOPS = 1e7  # racecheck is slow, so each variant gives its problem that is nearest to this
 
 
 class Case(NamedTuple):
@@ -75,16 +75,21 @@ def _of_every_kind() -> Iterator[Case]:
     """The first of the random variants to take each path."""
     seen = set()
     for variant in (Variant(0, number) for number in range(8 * len(LAP))):
-        if variant.is_large:
-            continue
-        first = variant.problem(0)
-        converts, has_up = after_converting(first) != first, Operand.GRAD_UP in first.operands
-        path = variant.kind, variant.config.kernel, converts, has_up or bool(first.up)
-        if path not in seen:
+        if not variant.is_large and (path := _path(variant)) not in seen:
             seen.add(path)
-            problem = min(map(variant.problem, range(12)), key=_distance)
+            problem = min(map(variant.problem, range(24)), key=_distance)
             yield Case(variant.kind, Production(variant.config, with_few_sms), problem)
 
 
+def _path(variant: Variant) -> Hashable:
+    problem, config = variant.problem(0), variant.config
+    tiles = (problem.operands.get(operand) for operand in (C, Operand.SUMS))
+    fetches = any(is_in_vectors(matrix) for matrix in tiles if matrix)
+    is_gated = bool(problem.up) or Operand.GRAD_UP in problem.operands
+    converts, is_skinny = after_converting(problem) != problem, bool(getattr(config, "splits", 0))
+    return variant.kind, config.kernel, is_skinny, converts, is_gated, fetches
+
+
 def _distance(problem: Problem) -> float:
-    return abs(math.log(problem.flops / _FLOPS))
+    """From a shape that has several tiles and steps, and is small enough for racecheck."""
+    return math.hypot(*map(math.log, (problem.m / _M, problem.n / _N, problem.k / 400)))

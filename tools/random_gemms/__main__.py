@@ -92,7 +92,9 @@ def _jobs(options: argparse.Namespace) -> list[Job]:
     if options.only:
         return [Job(options.seed, n, range(index, index + 1)) for n, index in options.only]
     counts = shares(options.seed, options.variants, options.count)
-    return [Job(options.seed, n, range(count)) for n, count in enumerate(counts) if count]
+    jobs = [Job(options.seed, n, range(count)) for n, count in enumerate(counts) if count]
+    # An expert layer compiles several kernels, so one that started last would end the run late.
+    return sorted(jobs, key=lambda job: not Variant(job.seed, job.number).kind.startswith("moe"))
 
 
 def _positive(text: str) -> int:

@@ -136,12 +136,16 @@ class Variant:
         return range(least, min(least + 14 * step, _DEEP_BYTES // size - 8))
 
     def _sizes(self, draw: Random) -> Sizes:
+        """Drawing all three again favours a short K, so half of the problems keep their first."""
         room, depths = (_LARGE if self.is_large else 1) / KINDS[self.kind].effort, self._depths
-        most = 3000 if self.is_large else 600
+        keeps_k, k = draw.random() < 0.5, 0
         while True:
+            if not (k and keeps_k):
+                k = min(depths.start - 1 + extent(draw, len(depths)), depths[-1])
+            rows = int(room * _INPUTS / (k - depths.start / 2))  # of A and B together
+            most = min(3000 if self.is_large else 600, rows if keeps_k else _INPUTS)
             m, n = extent(draw, most), extent(draw, most)
-            k = min(depths.start - 1 + extent(draw, len(depths)), depths[-1])
-            if m * n <= room * _OUTPUTS and (m + n) * (k - depths.start / 2) <= room * _INPUTS:
+            if m * n <= room * _OUTPUTS and m + n <= rows:
                 return Sizes(m, n, k, draw.randint(2, 6))
 
 
