@@ -7,7 +7,10 @@ call it through the dispatcher. So the graph keeps ATen's products, every such c
 it is without us, and only then is the function in `extern_kernels.mm(a, b, out=buffer)` changed.
 """
 
-from contextlib import suppress
+from collections.abc import Callable
+from functools import cache, partial
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 from uuid import uuid4
 from weakref import WeakSet
@@ -18,11 +21,14 @@ from torch._guards import CompileContext
 from torch._inductor import config, custom_graph_pass, ir
 from torch._inductor.select_algorithm import extern_kernels
 from torch._inductor.virtualized import V
+from torch.fx import Graph
 
 from harness.ops.linear import PLAIN
 from harness.ops.matmul import OPERATION
 from harness.spec.errors import InputError
 from harness.torch import tf32
+from harness.torch.compiled.claims import is_fused
+from harness.torch.compiled.rewriting import fuse
 from harness.torch.eager import DTYPES
 
 _DEVICE = "cuda"
@@ -40,6 +46,40 @@ def claim_graph() -> None:
         config._pre_fusion_custom_pass = _UseOurKernels(config._pre_fusion_custom_pass)
 
 
+def claim_for_fusion() -> None:
+    claim_graph()
+    if not isinstance(config.pre_grad_custom_pass, _Fuse):
+        config.pre_grad_custom_pass = _Fuse(config.pre_grad_custom_pass)
+
+
+class _Fuse(custom_graph_pass.CustomGraphPass):
+    """PyTorch 2.11 runs it before it looks in its caches, and pickles it into their keys. Later
+    versions look first, and go by `uuid`."""
+
+    def __init__(self, earlier: Any) -> None:
+        self._earlier = (
+            [*earlier] if isinstance(earlier, list | tuple) else [earlier] * bool(earlier)
+        )
+
+    def __call__(self, graph: Graph) -> None:
+        for earlier in self._earlier:
+            earlier(graph)
+        if is_fused() and not (config.cpp_wrapper or config.fx_wrapper):
+            fuse(graph)
+
+    def uuid(self) -> object:
+        """If an earlier pass has none, neither has this, and both run before the lookup."""
+        earlier = [getattr(each, "uuid", lambda: None)() for each in self._earlier]
+        return ("gemm_staircase", is_fused(), *earlier) if all(earlier) else None
+
+
+@cache
+def _digest_of_source() -> str:
+    """A cached graph holds what the rewriting and the fused derivatives were at the time."""
+    paths = sorted(Path(__file__).parent.rglob("*.py"))
+    return sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+
+
 class _UseOurKernels(_Pass):
     def __init__(self, earlier: Any) -> None:
         self._earlier = earlier
@@ -55,7 +95,8 @@ class _UseOurKernels(_Pass):
     def uuid(self) -> object:
         """Part of the cache's key. A model has the same graph whether or not it is accelerated."""
         earlier = self._earlier and getattr(self._earlier, "uuid", lambda: uuid4().hex)()
-        return "gemm_staircase", CompileContext.try_get() in _CLAIMED, tf32.is_allowed(), earlier
+        claims = CompileContext.try_get() in _CLAIMED, is_fused() and _digest_of_source()
+        return "gemm_staircase", _DEVICE, *claims, tf32.is_allowed(), earlier
 
 
 def _replacement(kernel: Any) -> str | None:
@@ -75,40 +116,30 @@ def _replacement(kernel: Any) -> str | None:
     return None
 
 
-def _mm(a: Tensor, b: Tensor, *, out: Tensor) -> None:
-    try:
-        OPERATION.run((a, b, out, None, None), PLAIN)
-    except InputError:
-        torch.mm(a, b, out=out)
+def _launch(a: Tensor, b: Tensor, bias: Tensor | None, out: Tensor) -> bool:
+    OPERATION.run((a, b, out, None, bias), PLAIN)
+    return True
 
 
-def _addmm(bias: Tensor, a: Tensor, b: Tensor, *, out: Tensor, **factors_of_one: float) -> None:
-    try:
-        OPERATION.run((a, b, out, None, bias), PLAIN)
-    except InputError:  # such as one value for every column
-        torch.addmm(bias, a, b, out=out)
-
-
-def _tf32_mm(a: Tensor, b: Tensor, *, out: Tensor) -> None:
+def _launch_tf32(a: Tensor, b: Tensor, bias: Tensor | None, out: Tensor) -> bool:
     """It asks again, since the setting may change between compiling and the backward pass."""
-    if tf32.suits(False, a, b):
-        with suppress(InputError):
-            tf32.launch(False, a, b, None, out)
-            return
-    torch.mm(a, b, out=out)
+    if suits := tf32.suits(False, a, b):
+        tf32.launch(False, a, b, bias, out)
+    return suits
 
 
-def _tf32_addmm(
-    bias: Tensor, a: Tensor, b: Tensor, *, out: Tensor, **factors_of_one: float
-) -> None:
-    if tf32.suits(False, a, b):
-        with suppress(InputError):
-            tf32.launch(False, a, b, bias, out)
+def _product(launch: Callable[..., bool], *operands: Tensor, out: Tensor, **ones: float) -> None:
+    """As `mm`, or as `addmm`, whose bias comes first."""
+    bias, a, b = operands if len(operands) == 3 else (None, *operands)
+    try:
+        if launch(a, b, bias, out):
             return
-    torch.addmm(bias, a, b, out=out)
+    except InputError:  # such as a bias of one value for every column
+        pass
+    (torch.mm if bias is None else torch.addmm)(*operands, out=out)
 
 
 # Cached code holds these names.
-extern_kernels.gemm_staircase_mm, extern_kernels.gemm_staircase_addmm = _mm, _addmm
-extern_kernels.gemm_staircase_tf32_mm = _tf32_mm
-extern_kernels.gemm_staircase_tf32_addmm = _tf32_addmm
+extern_kernels.gemm_staircase_mm = extern_kernels.gemm_staircase_addmm = partial(_product, _launch)
+extern_kernels.gemm_staircase_tf32_mm = partial(_product, _launch_tf32)
+extern_kernels.gemm_staircase_tf32_addmm = extern_kernels.gemm_staircase_tf32_mm

@@ -14,6 +14,7 @@ from torch.compiler import is_dynamo_compiling, is_exporting
 from harness.torch import builds, eager
 from harness.torch.aten import aten_product
 from harness.torch.builds import WAITING
+from harness.torch.compiled.claims import note_layer
 from harness.torch.eager import product
 from harness.torch.functions import traced_product
 from harness.torch.listeners import LISTENERS, tell
@@ -60,6 +61,7 @@ def every_layer_accelerated() -> Iterator[None]:
 def _call(layer: Any, transposed: bool, x: Tensor) -> Tensor:
     is_invariant = mode_of(layer).batch_invariant
     if is_dynamo_compiling() or is_exporting():
+        note_layer(mode_of(layer).fuse)
         return traced_product(transposed, x, layer.weight, layer.bias, is_invariant)
     # `Module.__getattr__` finds the same two, in a tenth of the whole call's time.
     members = layer.__dict__

@@ -1,0 +1,1 @@
+"""Fusion under `torch.compile`: rewrites Dynamo's graph, before it is differentiated."""
