@@ -13,6 +13,7 @@ from torch._dynamo.backends.debugging import aot_eager  # noqa: E402
 from torch._dynamo.utils import counters  # noqa: E402
 from torch._inductor import config  # noqa: E402
 from torch._inductor.utils import run_and_get_code  # noqa: E402
+from torch.autograd import forward_ad  # noqa: E402
 from torch.nn.functional import dropout, gelu, relu, silu  # noqa: E402
 from torch.utils import checkpoint  # noqa: E402
 
@@ -175,6 +176,11 @@ def size_read(m, x):
     return m.b(silu(sums)).view(sums.size(0) // 2, -1)
 
 
+def tangent(m, x):
+    with forward_ad.dual_level():
+        return forward_ad.unpack_dual(m.b(gelu(m.a(forward_ad.make_dual(x, x * 2))))).tangent
+
+
 def checkpointed(m, x, **options):
     return checkpoint.checkpoint(lambda x: m.b(silu(m.a(x))), x, use_reentrant=False, **options)
 
@@ -199,6 +205,8 @@ CASES = {
     "four layers": (lambda m, x: m.a(x) * m.b(x) * m.c(x) * m.d(x), ["3 projections"]),
     "checkpoint": (checkpointed, ["silu down"]),
     "selective checkpoint": (partial(checkpointed, context_fn=SAVES_PRODUCTS), []),
+    "vmap": (lambda m, x: torch.vmap(lambda x: m.b(silu(m.a(x))))(x), []),
+    "tangent": (tangent, []),
     "unknown activation": (lambda m, x: m.c(m.a(x).tanh() * m.b(x)), ["2 projections"]),
     "nearly silu": (lambda m, x: m.b((y := m.a(x)) * (1.01 * y).sigmoid()), []),
     "no slope": (lambda m, x: m.b((y := m.a(x)) * y.detach().sigmoid()), []),
