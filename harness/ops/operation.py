@@ -113,6 +113,16 @@ class Operation:
                 return out
         return self._check_and_run(arrays, Options(*options), stream)
 
+    @property
+    def remembers(self) -> bool:
+        return bool(self._for_launcher)
+
+    def repeat(self, arrays: tuple[Any, ...], options: tuple[Any, ...]) -> Any:
+        """As `run`, but None for any call that the launcher does not know."""
+        return (
+            launcher().recall(self._for_launcher, arrays, options) if self._for_launcher else None
+        )
+
     def _check_and_run(self, arrays: tuple[Any, ...], options: Options, stream: Any) -> Any:
         call = Call(arrays, self._names, stream)
         prepared = self._look_up(call, options)

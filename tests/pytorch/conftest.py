@@ -80,7 +80,7 @@ def launches(monkeypatch, builds, no_product_is_too_short):
         keys.append(problem.key)
         return out
 
-    for operation in (fused.FORWARD, fused.GRADIENT, fused.SHARED):
+    for operation in fused_on_cpu.OPERATIONS:
         monkeypatch.setattr(operation, "run", partial(run_fused, operation))
     monkeypatch.setattr(fused, "prebuild", lambda *arguments, **named: None)
     monkeypatch.setattr("harness.ops.quantize.quantize", quantised.quantize)

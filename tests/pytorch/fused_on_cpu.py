@@ -2,10 +2,16 @@
 
 import torch
 
+from harness.ops import fused
 from harness.ops.arrays.argument import Argument
+from harness.ops.arrays.pytorch import TORCH_DTYPES
 from harness.spec.aspects.shared_input import PLACES
 from harness.spec.operands import BIAS, UP, A, B, C, D, Operand
 from harness.torch.fusion import unfused
+from harness.torch.gradients import rows
+
+BACKWARD = fused.GRADIENT, fused.INPUT_GRADIENT
+OPERATIONS = fused.FORWARD, fused.SHARED, fused.WEIGHT_GRADIENT, *BACKWARD
 
 
 def run(operation, arrays, options):
@@ -16,9 +22,17 @@ def run(operation, arrays, options):
         for o, t in given.items()
     }
     request = operation._parse(arguments, options)
-    out = given[A].new_empty(request.out_shape) if arrays[D] is None else arrays[D]
+    out = (
+        given[A].new_empty(request.out_shape, dtype=TORCH_DTYPES[request.problem.d.dtype])
+        if arrays[D] is None
+        else arrays[D]
+    )
     with torch.autocast("cpu", enabled=False), torch.no_grad():
         wide = {operand: t.float() for operand, t in given.items()}
+        if operation is fused.WEIGHT_GRADIENT:
+            wide = {operand: rows(t).T for operand, t in wide.items()}
+        if operation in BACKWARD:
+            wide[B] = wide[B].T
         for operand, values in _results(wide, options).items():
             (out if operand is D else given[operand]).copy_(values)
     return request.problem, out

@@ -81,6 +81,18 @@ def test_it_keeps_no_more_for_the_backward_pass(kind, is_frozen, launches):
     assert 0 < kept(ours) <= kept(theirs)
 
 
+def test_second_derivatives_under_autocast(launches):
+    def both(model, x):
+        with torch.autocast("cpu", torch.bfloat16):
+            out = model(x)
+        (slope,) = torch.autograd.grad(out.square().sum(), x, create_graph=True)
+        weights = [model.get_submodule(name).weight for name in ("gate", "up", "down")]
+        return [slope, *torch.autograd.grad(slope.square().sum(), weights)]
+
+    ours, theirs, exact, x = trio(Gated, "cpu", torch.float32)
+    assert_as_close(both(ours, x), both(theirs, x), both(exact, x.double()))
+
+
 def test_the_backward_pass_has_the_activations_gradient_in_a_gemm(launches):
     ours, _, _, x = trio(Gated, "cpu")
     step(ours, x)

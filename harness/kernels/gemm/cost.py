@@ -12,6 +12,7 @@ from harness.kernels.family import Column, Columns
 from harness.kernels.gemm.cost_constants import Constants
 from harness.spec import BlockScales, DeviceSpec, Problem
 from harness.spec.matrix import Matrix
+from harness.spec.operands import BY_ROW, A, D
 
 
 class Work(NamedTuple):
@@ -64,6 +65,18 @@ def is_costly(problem: Problem) -> bool:
 def epilogue_effort(problem: Problem, c: Constants) -> float:
     """For each sum, against a plain store's."""
     return c.costly_epilogue / problem.weights if is_costly(problem) else 1
+
+
+def other_matrices(problem: Problem, of: Columns[Any], work: Work, each_subtile: float) -> Column:
+    """Of those that the epilogue reads or writes beside D, which no multiply hides.
+
+    These figures are read off an H100's times, and are not part of the fit.
+    """
+    columns = sum(x.cols for o, x in problem.operands.items() if o in BY_ROW - {A, D})
+    width = np.where(of.swapped, of.block_n, of.block_n / problem.weights)
+    subtiles = np.ceil(width / 64) * np.ceil(of.block_m / 64 / of.consumers)
+    rounds = work.rounds + (work.split_tiles > 0)
+    return each_subtile * columns / problem.n * subtiles * rounds * np.where(of.swapped, 2.5, 1)
 
 
 def microseconds(

@@ -9,6 +9,8 @@ from harness.spec.problem import Problem
 from harness.spec.ranges import top_of_range
 
 AT_ONCE = 99  # as LEAD_US: let the next launch in as soon as this one has started
+BY_THE_RING = 98  # as LEAD_US: so that it starts to prefetch just as this one stops loading
+_START_US = 1.9  # from being let in to the first prefetch
 _DRAM_BYTES_A_CYCLE, _CYCLES_A_MICROSECOND = 1600, 1800
 _LONGEST_PAUSE_CYCLES = 800  # a block cannot end while its prefetch pauses
 SURVIVES_BYTES = 16e6  # in L2, from just before a launch until it wants them
@@ -34,7 +36,10 @@ def dependent_launch(problem: Problem, kernel: Kernel, blocks: int, splits: int)
     else:
         multiply_cycles = 2 * ceil_div(kernel.BLOCK_M, 64) * kernel.BLOCK_N
         step_cycles = max(dram_cycles, multiply_cycles, 2.3 * lines, 260)
-        lead_steps = round(kernel.LEAD_US * _CYCLES_A_MICROSECOND / step_cycles)
+        ring, lead = (
+            (kernel.SLOTS, _START_US) if kernel.LEAD_US == BY_THE_RING else (0, kernel.LEAD_US)
+        )
+        lead_steps = ring + round(lead * _CYCLES_A_MICROSECOND / step_cycles)
     prefetch_steps = round(_prefetch_bytes(problem, kernel) / step_bytes)
     return DependentLaunch(lead_steps, prefetch_steps, min(dram_cycles, _LONGEST_PAUSE_CYCLES))
 

@@ -8,11 +8,12 @@ from typing import ClassVar, NamedTuple, TypeVar
 from harness.kernels.family import Column, Columns, Config, Hazard, KernelFamily
 from harness.kernels.gemm.cost import Work
 from harness.kernels.gemm.cost_constants import FITTED, SMS_ONLY, Constants
-from harness.kernels.gemm.dependent_launch import AT_ONCE, SURVIVES_BYTES
+from harness.kernels.gemm.dependent_launch import AT_ONCE, BY_THE_RING, SURVIVES_BYTES
 from harness.kernels.gemm.formats import format_of
 from harness.kernels.gemm.formats.block_scaled import BlockScaled
 from harness.spec import BlockScales, DeviceSpec, Problem, ceil_div
 from harness.spec.dtypes import FP32
+from harness.spec.operands import Operand
 from harness.spec.program import Step
 
 WIDTHS = range(8, 257, 8)  # of a wgmma
@@ -25,7 +26,7 @@ class Traits(NamedTuple):
     weights: int
     a_column_major: bool
     b_column_major: bool
-    has_c: bool
+    has_c: bool  # or any other input with a value for each output
     vectors: tuple[int, int]  # that the epilogue prefetches: by row, and by column
     scale_sharing: int = 0  # the rows of B that have one block scale, or 0 with no such scales
 
@@ -36,7 +37,8 @@ class Traits(NamedTuple):
         format = format_of(problem)
         sharing = format.sharing if isinstance(format, BlockScaled) else 0
         vectors = by_row, by_column
-        return Traits(problem.promotes, problem.weights, a, b, bool(problem.c), vectors, sharing)
+        has_c = bool(problem.c) or Operand.SUMS in problem.operands
+        return Traits(problem.promotes, problem.weights, a, b, has_c, vectors, sharing)
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,9 @@ class TileConfig(Config):
         return f"{self.block_m}x{self.block_n}, {consumers}"
 
     def in_words(self, *own: str) -> str:
-        lead = {0: "", AT_ONCE: "early"}.get(self.lead_us, f"lead {self.lead_us} us")
+        lead = {0: "", AT_ONCE: "early", BY_THE_RING: "lead by the ring"}.get(
+            self.lead_us, f"lead {self.lead_us} us"
+        )
         tile, swapped = f"{self.kernel} {self.block_m}x{self.block_n}", "swapped" * self.swapped
         return ", ".join(filter(None, [tile, swapped, *own, "half ring" * self.half_ring, lead]))
 

@@ -12,7 +12,7 @@ from harness.kernels.gemm.cost import longest
 from harness.kernels.gemm.cost_constants import FITTED
 from harness.kernels.gemm.formats import format_of
 from harness.kernels.gemm.groups.schedules import schedule_of
-from harness.spec import DeviceSpec, Problem
+from harness.spec import BlockScales, DeviceSpec, Problem
 
 _WORTH_A_LONG_COMPILE = 1.012
 
@@ -46,6 +46,8 @@ def microseconds(problem: Problem, of: Columns[Any], device: DeviceSpec) -> Colu
     slots = np.where(of.half_ring, 100, 208) * 8 // (of.tile_m + of.tile_weights)
     latency = (c.load_latency + c.queueing) / (np.minimum(slots, 13) - 1)
     step = longest(4, multiply, c.wgmma_read * reading, receiving, latency, c.shortest_step)
+    if isinstance(problem.quantisation, BlockScales):  # as for one product
+        step = step * np.where(cluster > 1, 1, 1.04)
     outputs = loaded * of.tile_weights / 1e6
     store = outputs * (c.unhidden_store / 2 + 1.5 * c.swapped_store * of.swapped)
     path = rounds * (steps * step + c.between_tiles + store) + c.last_store * outputs

@@ -92,6 +92,7 @@ class PersistentFamily(TileFamily[Persistent]):
             cost.microseconds(problem, of, work, slots, work.rounds, c)
             + work.rounds * (c.between_tiles + outputs * _exposed_store(problem, of, work, c))
             + c.last_store * outputs
+            + cost.other_matrices(problem, of, work, each_subtile=0.25)
             + (work.split_tiles > 0) * reduction
         )
 

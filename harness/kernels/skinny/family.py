@@ -9,7 +9,7 @@ import numpy as np
 from harness.kernels.family import Column, Columns
 from harness.kernels.gemm import cost
 from harness.kernels.gemm.cost_constants import Constants
-from harness.kernels.gemm.dependent_launch import AT_ONCE
+from harness.kernels.gemm.dependent_launch import AT_ONCE, BY_THE_RING
 from harness.kernels.gemm.family import WIDTHS, TileConfig, TileFamily, Traits, in_runs
 from harness.kernels.gemm.mainloop import pipeline
 from harness.spec import DeviceSpec, Problem, ceil_div
@@ -43,11 +43,12 @@ class SkinnyFamily(TileFamily[Skinny]):
 
     def candidates(self, traits: Traits) -> Iterator[Skinny]:
         built: list[Skinny] = []
+        lead = BY_THE_RING if traits.scale_sharing else AT_ONCE
         for (rows, swapped), width, splits in product(_SIDES, WIDTHS, _MOST_ACCUMULATORS):
             whole = Skinny(rows, width, ceil_div(rows, 64), splits, swapped=swapped)
             most = _MOST_ACCUMULATORS[splits][whole.consumers - 1]
             if whole.loads(traits) and whole.accumulators(traits) + 32 * traits.has_c <= most:
-                built += [whole, replace(whole, half_ring=1, lead_us=AT_ONCE)]
+                built += [whole, replace(whole, half_ring=1, lead_us=lead)]
         slots, shared_bytes = ring(traits, of := Columns(built))
         return compress(built, (slots >= _FEWEST_SLOTS) & (shared_bytes <= pipeline.budget(of)))
 
@@ -70,6 +71,7 @@ class SkinnyFamily(TileFamily[Skinny]):
         return (
             cost.microseconds(problem, of, work, slots, rounds, c)
             + c.skinny_launch
+            + cost.other_matrices(problem, of, work, each_subtile=0.5)  # it fetches one at a time
             + c.short_tile * (of.block_m < 64)
             + (work.rounds - 1) * c.skinny_restart * ~shares_sms
             + work.rounds * (c.skinny_store * outputs + exchange)

@@ -35,7 +35,7 @@ def formula_after(sums: Node) -> Formula | None:
     # Which copies share their memory depends on the types, and the proof runs in float64.
     if any(map(nodes.is_in_place, steps)) and not all(map(nodes.only_user, inner)):
         return None
-    activation = activations._identify(partial(_evaluate, sums, steps, dtype))
+    activation = activations.identify(partial(_evaluate, sums, steps, dtype))
     return Formula(activation, steps) if activation else None
 
 

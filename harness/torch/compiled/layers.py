@@ -58,7 +58,7 @@ def layer_at(node: Node) -> Layer | None:
     if not all(map(is_plain_tensor, (node, x, *parameters))) or value_of(weight).ndim != 2:
         return None
     layer = Layer(node, x, weight, bias, node.kwargs.get("batch_invariant", False))
-    if layer.dtype not in DTYPES or not routes._is_on_hopper(value_of(node)):
+    if layer.dtype not in DTYPES or not routes.is_on_hopper(value_of(node)):
         return None
     if not all(_is_aligned(value_of(parameter)) for parameter in parameters):
         return None

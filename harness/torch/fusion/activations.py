@@ -38,7 +38,7 @@ def activation_of(function: Any) -> str | None:
     before = state and dict(state)
     name = None
     if _is_self_contained(function):
-        name = _identify(function if state is None else function.forward)
+        name = identify(function if state is None else function.forward)
     _KNOWN[function] = state and dict(state), name if before == state else None
     return _KNOWN[function][1]
 
@@ -79,7 +79,7 @@ class _OnlyElementwise(TorchDispatchMode):
         return op(*args, **kwargs or {})
 
 
-def _identify(function: Callable[[Tensor], Tensor]) -> str | None:
+def identify(function: Callable[[Tensor], Tensor]) -> str | None:
     with (
         suppress(Exception),  # whatever it raises, it is no activation
         _disable_current_modes(),

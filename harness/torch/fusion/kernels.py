@@ -1,10 +1,11 @@
-"""The fused kernels, as ops with no derivative. Every weight is `[N,K]`, with any strides."""
+"""The fused kernels, as ops with no derivative. Each weight is its layer's `[N,K]`."""
 
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from harness.ops import fused
@@ -25,8 +26,11 @@ _BEFORE_SUMS, _BEFORE_B2 = (None,) * (Operand.SUMS - 2), (None,) * (Operand.B2 -
 
 
 @lru_cache(256)
-def _options(activation: str | None, alpha: float, adds: bool, batch_invariant: bool) -> Options:
-    return Options(activation, alpha=alpha, beta=float(adds), batch_invariant=batch_invariant)
+def options_for(
+    activation: str | None, alpha: float, adds: bool, batch_invariant: bool, out_dtype: Any = None
+) -> Options:
+    factors: dict[str, Any] = {"alpha": alpha, "beta": float(adds)}
+    return Options(activation, out_dtype=out_dtype, batch_invariant=batch_invariant, **factors)
 
 
 def _new(x: Tensor, columns: int) -> Tensor:
@@ -49,9 +53,6 @@ class Fused(Twin):
     def reference(self, *arguments: Any) -> Any:
         return type(self).unfused(aten_product, *arguments)
 
-    def flops(self, *shapes: Any, out_shape: Any) -> int:
-        return 2 * shapes[0].numel() * shapes[1][0]
-
     def listed(self, *arguments: Any) -> Problem | str:
         problem = self.problem(*arguments)
         return "gated, with a bias" if problem.up_bias else stand_in(problem)
@@ -70,16 +71,25 @@ class _Linear(Fused):
     def call(self, *arguments: Any, batch_invariant: bool = False, out: Any = None) -> Call:
         x, weight, bias, up, up_bias, residual, activation, factor = arguments
         arrays = x, weight, out, residual, bias, None, None, up, None, None, up_bias
-        return arrays, _options(activation, factor, residual is not None, batch_invariant)
+        return arrays, options_for(activation, factor, residual is not None, batch_invariant)
 
     def launch(self, *arguments: Any, **mode: Any) -> Tensor:
         return self.operation.run(*self.call(*arguments, **mode))
+
+    def repeat(
+        self, x: Any, weight: Tensor, bias: Any, up: Any, up_bias: Any, residual: Any,
+        activation: str | None, factor: float, batch_invariant: bool,
+    ) -> Tensor | None:  # fmt: skip
+        """None unless the launcher remembers such a call."""
+        arrays = x, weight, None, residual, bias, None, None, up, None, None, up_bias
+        options = options_for(activation, factor, residual is not None, batch_invariant)
+        return self.operation.repeat(arrays, options)
 
     def unwritten(self, *arguments: Any) -> Any:
         return _new(arguments[0], arguments[1].shape[0])
 
     def flops(self, *shapes: Any, out_shape: Any) -> int:
-        return super().flops(*shapes, out_shape=out_shape) * (1 if shapes[3] is None else 2)
+        return 2 * shapes[0].numel() * shapes[1][0] * (1 if shapes[3] is None else 2)
 
 
 class _Saving(_Linear):
@@ -106,7 +116,7 @@ class _Saving(_Linear):
 
 
 class _Gradient(Fused):
-    """`grad @ weight.T` is the gradient of an activation's output. It gives those of its sums."""
+    """`grad @ weight` is the gradient of an activation's output. It gives those of its sums."""
 
     schema = (
         "activation_gradient(Tensor grad, Tensor weight, Tensor sums, Tensor? up_sums, "
@@ -116,9 +126,9 @@ class _Gradient(Fused):
 
     def call(self, *arguments: Any, batch_invariant: bool = False) -> Call:
         grad, weight, sums, up_sums, activation = arguments
-        grad_up = None if up_sums is None else _new(grad, weight.shape[0])
+        grad_up = None if up_sums is None else _new(grad, weight.shape[1])
         arrays = grad, weight, *_BEFORE_SUMS, sums, up_sums, grad_up
-        return arrays, _options(activation, 1.0, False, batch_invariant)
+        return arrays, options_for(activation, 1.0, False, batch_invariant)
 
     def launch(self, *arguments: Any, **mode: Any) -> list[Tensor]:
         arrays, options = self.call(*arguments, **mode)
@@ -127,6 +137,9 @@ class _Gradient(Fused):
 
     def unwritten(self, *arguments: Any) -> list[Tensor]:
         return [_new(arguments[0], x.shape[-1]) for x in arguments[2:4] if x is not None]
+
+    def flops(self, *shapes: Any, out_shape: Any) -> int:
+        return 2 * shapes[0].numel() * shapes[1][1]
 
 
 class _Shared(Fused):
@@ -155,12 +168,22 @@ class _Shared(Fused):
             third,
             bias3,
         )
-        return arrays, _options(None, 1.0, False, batch_invariant)
+        return arrays, options_for(None, 1.0, False, batch_invariant)
 
     def launch(self, *arguments: Any, **mode: Any) -> list[Tensor]:
         arrays, options = self.call(*arguments, **mode)
         first, second, third = self.operation.run(arrays, options), arrays[-5], arrays[-2]
         return [first, second] if third is None else [first, second, third]
+
+    def repeat(self, x: Tensor, layers: list[Any], batch_invariant: bool) -> tuple[Any, ...]:
+        """Empty unless the launcher remembers such a call."""
+        if not (self.operation.remembers and x.is_cuda and x.layout is torch.strided):
+            return ()
+        arrays, options = self.call(x, *layers, batch_invariant=batch_invariant)
+        first = self.operation.repeat(arrays, options)
+        return (
+            () if first is None else (first, arrays[-5], arrays[-2])[: 2 + (layers[4] is not None)]
+        )
 
     def unwritten(self, *arguments: Any) -> list[Tensor]:
         return [_new(arguments[0], x.shape[0]) for x in arguments[1::2] if x is not None]

@@ -3,28 +3,25 @@
 Every tensor is 16-bit and of one type, and a residual has the result's shape. Weights are `[N,K]`.
 """
 
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from harness.torch import ops
 from harness.torch.fusion import products
 from harness.torch.fusion.routes import OPS
 from harness.torch.twins.twin import MODE
 
 _LIBRARY = torch.library.Library("gemm_staircase", "FRAGMENT")
-# An eager product leaves a tracer's tensors to PyTorch, whose bits depend on the batch.
-_ROUTES = OPS[False], OPS[True]._replace(product=partial(ops.product, batch_invariant=True))
 
 
 def _mlp(x: Tensor, *others: Any, batch_invariant: bool = False) -> Tensor:
-    return products.mlp(_ROUTES[batch_invariant], x.contiguous(), *others)
+    layers = others[:6]
+    return products.mlp(OPS[batch_invariant], x.contiguous(), layers, layers, *others[6:])
 
 
 def _projections(x: Tensor, *layers: Any, batch_invariant: bool = False) -> list[Tensor]:
-    return list(products.projections(_ROUTES[batch_invariant], x.contiguous(), *layers))
+    return list(products.projections(OPS[batch_invariant], x.contiguous(), layers, layers))
 
 
 def _register(schema: str, function: Any) -> Any:

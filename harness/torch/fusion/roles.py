@@ -11,7 +11,7 @@ from harness.torch.fusion.routes import saved_tensor_hooks
 from harness.torch.layers import linear_base
 from harness.torch.switching import ORIGINALS
 
-_GLOBAL_HOOKS = (
+GLOBAL_HOOKS = (
     every_module._global_forward_pre_hooks,
     every_module._global_forward_hooks,
     every_module._global_backward_pre_hooks,
@@ -81,7 +81,7 @@ def is_unwatched(members: dict[str, Any]) -> bool:
 
 def has_global_hooks() -> bool:
     """Under a checkpoint `FlopCounterMode`'s do not count, since it may watch only one pass."""
-    if not any(_GLOBAL_HOOKS):
+    if not any(GLOBAL_HOOKS):
         return False
-    owners = (getattr(hook, "__self__", None) for hooks in _GLOBAL_HOOKS for hook in hooks.values())
+    owners = (getattr(hook, "__self__", None) for hooks in GLOBAL_HOOKS for hook in hooks.values())
     return saved_tensor_hooks() is None or not all(type(x) is ModuleTracker for x in owners)

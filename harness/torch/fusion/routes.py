@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
-from harness.torch import eager
-from harness.torch.fusion.kernels import GRADIENT, LINEAR, SAVING, SHARED, Fused
+from harness.torch import eager, ops
+from harness.torch.fusion import gradients
+from harness.torch.fusion.kernels import GRADIENT, LINEAR, SAVING, SHARED
 from harness.torch.gradients import Product
 
 _count_dispatch_modes = torch._C._len_torch_dispatch_stack
@@ -24,12 +25,10 @@ class Route(NamedTuple):
     saving: Callable[..., tuple[Tensor, Tensor]]
     gradient: Callable[..., list[Tensor]]
     shared: Callable[..., list[Tensor]]
-    product: Product
+    of_input: Callable[[Tensor, Tensor, Tensor | None, float], Tensor]  # as in gradients.py
+    of_weight: Callable[[Tensor, Tensor, float, bool], Tensor]
+    launches: bool
     batch_invariant: bool
-
-    @property
-    def launches(self) -> bool:
-        return self is LAUNCHES[self.batch_invariant]
 
     def for_backward(self) -> "Route":
         """A second derivative needs separate products, and a mode must not be passed by."""
@@ -38,26 +37,37 @@ class Route(NamedTuple):
         return _watched(self.batch_invariant) if self.launches and _is_watched() else self
 
 
-def _routes(how: Callable[[Fused, Product, bool], Any]) -> tuple[Route, ...]:
-    """By whether they are batch-invariant."""
-
-    def route(is_invariant: bool) -> Route:
-        product = partial(eager.product, batch_invariant=True) if is_invariant else eager.product
-        parts = (
-            how(kernel, product, is_invariant) for kernel in (LINEAR, SAVING, GRADIENT, SHARED)
-        )
-        return Route._make((*parts, product, is_invariant))
-
-    return route(False), route(True)
+_KERNELS = LINEAR, SAVING, GRADIENT, SHARED
 
 
 def _with_mode(function: Callable[..., Any], is_invariant: bool) -> Callable[..., Any]:
     return partial(function, batch_invariant=True) if is_invariant else function
 
 
-LAUNCHES = _routes(lambda kernel, _, is_invariant: _with_mode(kernel.launch, is_invariant))
-OPS = _routes(lambda kernel, _, is_invariant: _with_mode(kernel.op, is_invariant))
-UNFUSED = _routes(lambda kernel, product, _: partial(type(kernel).unfused, product))
+def _launches(is_invariant: bool) -> Route:
+    parts = (_with_mode(kernel.launch, is_invariant) for kernel in _KERNELS)
+    of_input = partial(gradients.launch_of_input, is_invariant)
+    return Route._make((*parts, of_input, gradients.launch_of_weight, True, is_invariant))
+
+
+def _indirect(parts: list[Any], product: Product, is_invariant: bool) -> Route:
+    of_input = partial(gradients.of_input, parts[0], product)
+    return Route._make((*parts, of_input, gradients.of_weight, False, is_invariant))
+
+
+def _ops(is_invariant: bool) -> Route:
+    """An eager product leaves a tracer's tensors to PyTorch, whose bits depend on the batch."""
+    product = _with_mode(ops.product if is_invariant else eager.product, is_invariant)
+    return _indirect([_with_mode(x.op, is_invariant) for x in _KERNELS], product, is_invariant)
+
+
+def _unfused(is_invariant: bool) -> Route:
+    product = _with_mode(eager.product, is_invariant)
+    return _indirect([partial(type(x).unfused, product) for x in _KERNELS], product, is_invariant)
+
+
+# By whether they are batch-invariant.
+LAUNCHES, OPS, UNFUSED = ((make(False), make(True)) for make in (_launches, _ops, _unfused))
 
 
 def route_for(x: Tensor, batch_invariant: bool) -> Route | None:
@@ -65,13 +75,13 @@ def route_for(x: Tensor, batch_invariant: bool) -> Route | None:
     if eager.is_transformed() or torch._C._is_tracing():
         return None
     if not _is_watched():
-        return LAUNCHES[batch_invariant] if _is_on_hopper(x) else None
+        return LAUNCHES[batch_invariant] if is_on_hopper(x) else None
     route = _watched(batch_invariant)
     if _is_recorded():
         return route
     # A checkpoint may run a block once under a mode and once not, and must be given the same saves.
     is_needed = batch_invariant or saved_tensor_hooks() is not None
-    return route if is_needed and _is_on_hopper(x) else None
+    return route if is_needed and is_on_hopper(x) else None
 
 
 def _is_watched() -> bool:
@@ -92,7 +102,7 @@ def _watched(batch_invariant: bool) -> Route:
 _HOPPERS: dict[int, bool] = {-1: True}  # by GPU. Elsewhere a fused epilogue is a second kernel.
 
 
-def _is_on_hopper(x: Tensor) -> bool:
+def is_on_hopper(x: Tensor) -> bool:
     if not eager.is_on_gpu(x):
         return False
     if (gpu := x.get_device()) not in _HOPPERS:

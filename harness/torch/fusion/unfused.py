@@ -64,7 +64,7 @@ def gradient(
     product: Product, grad: Tensor, weight: Tensor, sums: Tensor, up_sums: Tensor | None,
     activation: str,
 ) -> list[Tensor]:  # fmt: skip
-    return through_activation(product(True, grad, weight, None), sums, up_sums, activation)
+    return through_activation(product(False, grad, weight, None), sums, up_sums, activation)
 
 
 def shared(product: Product, x: Tensor, *layers: Tensor | None) -> list[Tensor]:

@@ -1,13 +1,15 @@
 """Fused blocks on the real kernels: their results, new values of M, graphs and memory."""
 
 import copy
+import weakref
 
 import pytest
 
 torch = pytest.importorskip("torch")
 
-from fused_blocks import BLOCKS, WIDTH, Layer, assert_as_close, step, trio  # noqa: E402
+from fused_blocks import BLOCKS, WIDTH, Gated, Layer, assert_as_close, step, trio  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
+from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
 
 from harness.ops import fused  # noqa: E402
 from harness.torch import accelerate  # noqa: E402
@@ -45,6 +47,21 @@ def test_under_autocast_and_a_checkpoint():
     assert_as_close(got, usual, step(exact, x.double()))
 
 
+def test_autocast_copies_a_weight_once_in_a_block_and_never_keeps_it():
+    ours, _, _, x = trio(Gated, "cuda", torch.float32)
+    results = []
+    for value in (0, 1):  # the first block's graph is still alive
+        ours.down.weight.data.fill_(value), ours.down.bias.data.zero_()
+        with torch.autocast("cuda", torch.bfloat16):
+            results += [ours(x), ours(x)]
+    copies = [out.grad_fn.saved_tensors[-1] for out in results]
+    assert copies[0] is copies[1] is not copies[2] is copies[3]
+    assert not results[0].any() and results[2].any()
+    last = weakref.ref(copies[-1])
+    del results, copies
+    assert last() is None
+
+
 def test_a_new_m_gets_the_bits_that_planning_gives(monkeypatch):
     ours, _, _, _ = trio(Layer, "cuda")
     inputs = [torch.randn(1, m, WIDTH, device="cuda").bfloat16() for m in (39, 37, 38, 35, 34)]
@@ -57,6 +74,29 @@ def test_a_new_m_gets_the_bits_that_planning_gives(monkeypatch):
     monkeypatch.setattr(fused.SHARED, "_prepare_anew", None)
     with torch.no_grad():
         assert all(torch.equal(ours(x), want) for x, want in zip(inputs, planned, strict=True))
+
+
+def test_a_remembered_call_still_heeds_hooks_modes_and_new_weights():
+    ours, theirs, _, x = trio(Layer, "cuda")
+    with torch.no_grad():
+        assert torch.equal(ours(x), ours(x))
+        with FlopCounterMode(display=False) as counter:
+            ours(x)
+        for model in (ours, theirs):
+            model.a.k.weight.data = -model.a.k.weight.data
+            model.m.up.register_forward_hook(lambda *call: -call[-1])
+        assert (ours(x) - theirs(x)).norm() < 0.01 * theirs(x).norm()
+    assert counter.get_total_flops() > 0
+
+
+def test_a_batch_of_gradients():
+    ours, theirs, exact, x = trio(Gated, "cuda")
+    seeds = torch.randn(2, *x.shape, device="cuda", dtype=x.dtype)
+    results = [
+        torch.autograd.grad(model(own), own, seeds.to(own.dtype), is_grads_batched=True)
+        for model, own in ((ours, x), (theirs, x), (exact, x.double()))
+    ]
+    assert_as_close(*results)
 
 
 def test_a_graph_follows_its_input():

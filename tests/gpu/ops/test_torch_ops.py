@@ -1,5 +1,6 @@
 """`harness.torch` on our kernels. The tests share shapes, so that few kernels are compiled."""
 
+import copy
 from functools import partial
 from types import SimpleNamespace
 
@@ -47,8 +48,9 @@ def check(torch, step):
 
 @pytest.fixture
 def launches(torch, monkeypatch, no_product_is_too_short):
+    from harness.ops import fused
+    from harness.ops.operation import Operation
     from harness.torch import eager, inductor
-    from harness.torch.fusion import kernels
 
     noted = []
 
@@ -59,10 +61,9 @@ def launches(torch, monkeypatch, no_product_is_too_short):
 
     for owner, name in ((eager, "LINEAR"), (eager, "MATMUL"), (inductor, "OPERATION")):
         monkeypatch.setattr(owner, name, SimpleNamespace(run=partial(run, getattr(owner, name))))
-    for kernel in (kernels.LINEAR, kernels.SAVING, kernels.GRADIENT, kernels.SHARED):
-        monkeypatch.setattr(
-            kernel, "operation", SimpleNamespace(run=partial(run, kernel.operation))
-        )
+    for operation in filter(Operation.__instancecheck__, vars(fused).values()):
+        monkeypatch.setattr(operation, "run", partial(run, copy.copy(operation)))
+        monkeypatch.setattr(operation, "repeat", lambda *call: None)
     return noted
 
 
@@ -151,7 +152,7 @@ def test_recorded_keys_are_those_looked_up(torch, ours, inputs, monkeypatch, tmp
         return request
 
     monkeypatch.setattr(linear, "parse_one", partial(parse, linear.parse_one))
-    monkeypatch.setattr(linear, "prebuild", lambda *weight: None)  # which plans for other M
+    monkeypatch.setattr(linear, "prebuild", lambda *_, **__: None)  # which plans for other M
     linear.LINEAR.forget(), linear.MATMUL.forget()
     with ours.record(tmp_path / "shapes.csv"):
         layer(inputs[0]).square().sum().backward()

@@ -104,8 +104,8 @@ class Rewriter:
             chain.down if isinstance(chain.down, str) else None, chain.input.identities,
             adds=chain.residual is not None,
         )  # fmt: skip
-        given = {"x": x, "residual": chain.residual, "factor": chain.factor, "last": local}
-        arguments = (f"{name}={ast.unparse(value)}" for name, value in given.items() if value)
+        given = [x, chain.residual, chain.factor or ast.Constant(1.0), local]
+        arguments = (ast.unparse(value or ast.Constant(None)) for value in given)
         return f"{self._site(site)}({self._scope.self}, {', '.join(arguments)})"
 
     def _adding(self, chain: Chain, fused: str, region: Statements) -> ast.stmt:
