@@ -62,3 +62,4 @@ def _why_no_h100():
 def no_product_is_too_short(monkeypatch):
     """So that small layers take the path that large ones do."""
     monkeypatch.setattr("harness.torch.eager.FLOPS_THAT_HIDE_PYTHON", 0)
+    monkeypatch.setattr("harness.torch.fusion.sites.ROWS_THAT_HIDE_PYTHON", 0)

@@ -27,6 +27,7 @@ from harness.spec.aspects.depth_groups import DepthGroups  # noqa: E402
 from harness.spec.aspects.experts import ExpertGradients, Experts  # noqa: E402
 from harness.spec.aspects.packed_weights import MXFP4_PACKING, PackedWeights, Packing  # noqa: E402
 from harness.spec.aspects.row_groups import RowGroups  # noqa: E402
+from harness.spec.aspects.shared_input import SharedInput  # noqa: E402
 from harness.spec.device import H100  # noqa: E402
 from harness.spec.dtypes import FP32, INT32, dtype_named  # noqa: E402
 from harness.spec.errors import HarnessError, Unsupported  # noqa: E402
@@ -70,7 +71,12 @@ CHANGES: dict[str, Callable[[Problem], Problem]] = {
     "backward": _backward,
     "tf32": lambda p: p.replace(numerics=Numerics(tf32=True)),
     "interleaved": lambda p: p.replace(up=None, interleaved=True),
-    "saved": lambda p: p.replace(preactivation=Matrix.dense(p.m, 2 * p.n, p.dtype)),
+    "saved": lambda p: p.replace(preactivation=Matrix.dense(p.m, p.weights * p.n, p.dtype)),
+    "through_gelu": lambda p: p.replace(sums=p.d, forward_activation="gelu_erf"),
+    "through_gate": lambda p: p.replace(
+        sums=p.d, up_sums=p.d, grad_up=p.d, forward_activation="silu"
+    ),
+    "shared": lambda p: p.replace(grouping=SharedInput(*2 * (p.b, p.d, p.bias))),
     "quantised": lambda p: p.replace(scale_d=row_scales(p.d)),
     "transposed": lambda p: p.replace(quantisation=PackedWeights(is_transposed=True)),
 }

@@ -93,6 +93,20 @@ def test_second_derivatives_under_autocast(launches):
     assert_as_close(both(ours, x), both(theirs, x), both(exact, x.double()))
 
 
+def test_a_short_lone_layer_is_fused_only_without_gradients(launches, monkeypatch):
+    monkeypatch.setattr("harness.torch.fusion.sites.ROWS_THAT_HIDE_PYTHON", 39)
+    ours, _, _, x = trio(fused_blocks.Adapter, "cpu")
+    assert (fused_in(ours, x), fused_in(ours, x[:2])) == ({"last"}, set())
+    with torch.no_grad():
+        assert fused_in(ours, x[:2]) == {"last"}
+
+
+def test_an_invariant_block_fuses_no_residual(launches):
+    ours, _, _, x = trio(Layer, "cpu", batch_invariant=True)
+    assert fused_in(ours, x) == set(Layer.fused.split()) - {"a.down"}
+    assert not any(" C=" in key for key in launches)
+
+
 def test_the_backward_pass_has_the_activations_gradient_in_a_gemm(launches):
     ours, _, _, x = trio(Gated, "cpu")
     step(ours, x)

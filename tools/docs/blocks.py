@@ -115,6 +115,7 @@ BLOCKS: dict[str, Callable[..., Page]] = {
     "lesson": _lesson,
     "ablation": _ablation,
     "ablation-of": _ablation_of,
+    "architectures": tables.architectures_page,
     "batch-invariance": batch_invariance_page,
     "budgets": _budgets,
     "expert-layer": expert_layer_page,

@@ -108,6 +108,8 @@ def _mainloop(
         multiply = _with_block_scales(multiply, of, work)
     elif problem.promotes:  # a lone consumer waits for its own adds
         multiply = multiply * np.where(of.consumers == 1, 1.8, 1.1)
+    else:  # read off an H100's times: between its steps, nobody else feeds the tensor cores
+        multiply = multiply * np.where((of.consumers == 1) & (of.block_n > 192), 1.06, 1)
     receiving = c.line_into_sm * (a.received + b.received)
     requesting = c.line_request * (a.requested / work.cluster_n + b.requested / work.cluster_m)
     gigabytes = steps * 128e-9  # of one row, over all of K

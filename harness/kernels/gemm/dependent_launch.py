@@ -10,6 +10,7 @@ from harness.spec.ranges import top_of_range
 
 AT_ONCE = 99  # as LEAD_US: let the next launch in as soon as this one has started
 BY_THE_RING = 98  # as LEAD_US: so that it starts to prefetch just as this one stops loading
+_LONGEST_BY_THE_RING_BYTES = 40e6  # of fp8 weights
 _START_US = 1.9  # from being let in to the first prefetch
 _DRAM_BYTES_A_CYCLE, _CYCLES_A_MICROSECOND = 1600, 1800
 _LONGEST_PAUSE_CYCLES = 800  # a block cannot end while its prefetch pauses
@@ -23,6 +24,12 @@ class DependentLaunch(NamedTuple):
     cycles_per_step: int
 
 
+def lead_for(problem: Problem, lead_us: int) -> int:
+    """A long launch has little to gain by a late start of the next, and can lose a tenth."""
+    is_long = problem.n * problem.k > _LONGEST_BY_THE_RING_BYTES
+    return AT_ONCE if lead_us == BY_THE_RING and is_long else lead_us
+
+
 def dependent_launch(problem: Problem, kernel: Kernel, blocks: int, splits: int) -> DependentLaunch:
     """`splits` is the number of stretches of K that are worked on at once."""
     # The same for a whole range of M, or no program could be resized.
@@ -31,7 +38,7 @@ def dependent_launch(problem: Problem, kernel: Kernel, blocks: int, splits: int)
     in_a_slot = of_a * kernel.TILE_M + of_b * kernel.TILE_N * kernel.WEIGHTS
     lines, step_bytes = in_a_slot / 128, min(splits * in_all, blocks * in_a_slot)
     dram_cycles = ceil_div(step_bytes, _DRAM_BYTES_A_CYCLE)
-    if kernel.LEAD_US >= AT_ONCE:
+    if lead_for(problem, kernel.LEAD_US) >= AT_ONCE:
         lead_steps = ceil_div(problem.k, kernel.BLOCK_K)
     else:
         multiply_cycles = 2 * ceil_div(kernel.BLOCK_M, 64) * kernel.BLOCK_N
@@ -45,7 +52,7 @@ def dependent_launch(problem: Problem, kernel: Kernel, blocks: int, splits: int)
 
 
 def _prefetch_bytes(problem: Problem, kernel: Kernel) -> float:
-    if not kernel.HALF_RING or kernel.LEAD_US < AT_ONCE:
+    if not kernel.HALF_RING or lead_for(problem, kernel.LEAD_US) < AT_ONCE:
         return SURVIVES_BYTES
     if problem.bytes_moved <= _SURVIVES_A_LAUNCH_BYTES:
         return _SURVIVES_A_LAUNCH_BYTES

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 from harness.kernels.family import Column, Columns, Config, Hazard, KernelFamily
 from harness.kernels.gemm.cost import Work
 from harness.kernels.gemm.cost_constants import FITTED, SMS_ONLY, Constants
-from harness.kernels.gemm.dependent_launch import AT_ONCE, BY_THE_RING, SURVIVES_BYTES
+from harness.kernels.gemm.dependent_launch import AT_ONCE, BY_THE_RING, SURVIVES_BYTES, lead_for
 from harness.kernels.gemm.formats import format_of
 from harness.kernels.gemm.formats.block_scaled import BlockScaled
 from harness.spec import BlockScales, DeviceSpec, Problem, ceil_div
@@ -79,7 +79,7 @@ class TileConfig(Config):
     ) -> tuple[Hazard, Hazard]:
         if not self.half_ring or steps[-1].launch.grid > device.sms:
             return Hazard.CROWDING, Hazard.NONE
-        if self.lead_us < AT_ONCE:
+        if lead_for(problem, self.lead_us) < AT_ONCE:
             return Hazard.NONE, Hazard.CROWDING | Hazard.EARLY_PREFETCH
         evicts = problem.bytes_moved > SURVIVES_BYTES
         return Hazard.EARLY_PREFETCH if evicts else Hazard.NONE, Hazard.CROWDING

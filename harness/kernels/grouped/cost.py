@@ -46,8 +46,8 @@ def microseconds(problem: Problem, of: Columns[Any], device: DeviceSpec) -> Colu
     slots = np.where(of.half_ring, 100, 208) * 8 // (of.tile_m + of.tile_weights)
     latency = (c.load_latency + c.queueing) / (np.minimum(slots, 13) - 1)
     step = longest(4, multiply, c.wgmma_read * reading, receiving, latency, c.shortest_step)
-    if isinstance(problem.quantisation, BlockScales):  # as for one product
-        step = step * np.where(cluster > 1, 1, 1.04)
+    if isinstance(problem.quantisation, BlockScales):  # read off an H100's times
+        step = step * np.where(of.tile_m * of.cluster_m > 128, 1.07, 1)
     outputs = loaded * of.tile_weights / 1e6
     store = outputs * (c.unhidden_store / 2 + 1.5 * c.swapped_store * of.swapped)
     path = rounds * (steps * step + c.between_tiles + store) + c.last_store * outputs

@@ -71,16 +71,19 @@ class PyTorch:
 
     def allocator(self, like: Any, shape: tuple[int, ...], dtype: DType | None) -> Allocator:
         _introduce_to_launcher()
-        element = TORCH_DTYPES[dtype] if dtype else like.dtype
-        layout = tuple(shape), dense_strides(shape)
-        if like.get_device():  # its context can be current while PyTorch's device is still GPU 0
-            return partial(torch.empty_strided, *layout, dtype=element, device=like.device)
-        # As Inductor allocates: `torch.empty` spends longer on its arguments than a launch takes.
-        return partial(_empty_strided_cuda, *layout, element)
+        return allocator(shape, TORCH_DTYPES[dtype] if dtype else like.dtype, like.get_device())
 
     def scratch(self, like: Any, size: int, stream: int) -> Scratch:
         owner = [like.new_empty(size, dtype=torch.uint8)]
         return _address_of_new(owner[0]), owner.clear
+
+
+def allocator(shape: tuple[int, ...], dtype: torch.dtype, gpu: int) -> Allocator:
+    layout = tuple(shape), dense_strides(shape)
+    if gpu:  # its context can be current while PyTorch's device is still GPU 0
+        return partial(torch.empty_strided, *layout, dtype=dtype, device=torch.device("cuda", gpu))
+    # As Inductor allocates: `torch.empty` spends longer on its arguments than a launch takes.
+    return partial(_empty_strided_cuda, *layout, dtype)
 
 
 @cache

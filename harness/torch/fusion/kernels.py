@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from harness.ops import fused
+from harness.ops.arrays.pytorch import allocator
 from harness.ops.operation import Operation
 from harness.ops.request import Options
 from harness.ops.select.tuned import stand_in
@@ -35,6 +36,13 @@ def options_for(
 
 def _new(x: Tensor, columns: int) -> Tensor:
     return x.new_empty((*x.shape[:-1], columns))
+
+
+@lru_cache(1024)
+def _allocator(like: tuple[Any, ...], columns: int) -> Callable[[], Tensor]:
+    """As `_new`, in a third of the time."""
+    shape, dtype, gpu = like
+    return allocator((*shape[:-1], columns), dtype, gpu)
 
 
 class Fused(Twin):
@@ -177,13 +185,16 @@ class _Shared(Fused):
 
     def repeat(self, x: Tensor, layers: list[Any], batch_invariant: bool) -> tuple[Any, ...]:
         """Empty unless the launcher remembers such a call."""
-        if not (self.operation.remembers and x.is_cuda and x.layout is torch.strided):
+        if not (self.operation.remembers and x.layout is torch.strided and x.is_cuda):
             return ()
-        arrays, options = self.call(x, *layers, batch_invariant=batch_invariant)
-        first = self.operation.repeat(arrays, options)
-        return (
-            () if first is None else (first, arrays[-5], arrays[-2])[: 2 + (layers[4] is not None)]
-        )
+        weight, bias, weight2, bias2, weight3, bias3 = layers
+        like = x.shape, x.dtype, x.get_device()
+        second = _allocator(like, weight2.shape[0])()
+        third = None if weight3 is None else _allocator(like, weight3.shape[0])()
+        others = weight2, second, bias2, weight3, third, bias3
+        options = options_for(None, 1.0, False, batch_invariant)
+        first = self.operation.repeat((x, weight, None, None, bias, *_BEFORE_B2, *others), options)
+        return () if first is None else (first, second) if third is None else (first, second, third)
 
     def unwritten(self, *arguments: Any) -> list[Tensor]:
         return [_new(arguments[0], x.shape[0]) for x in arguments[1::2] if x is not None]

@@ -4,11 +4,13 @@ The source was matched once. All that can change between calls is checked here o
 modules the members are, their hooks and their state, and the tensors.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from harness.spec.errors import InputError
@@ -27,7 +29,16 @@ from harness.torch.fusion.routes import Route
 from harness.torch.listeners import LISTENERS, tell
 from harness.torch.switching import ORIGINALS
 
-_NO_LAYER = [None, None]
+# To differentiate one layer from Python costs more than its add saves, where the CPU is the limit.
+ROWS_THAT_HIDE_PYTHON = 2048
+
+_NO_LAYER, _is_grad_enabled = [None, None], torch.is_grad_enabled
+
+
+def _has_few_rows(x: Any) -> bool:
+    if type(x) is not Tensor or x.is_nested:
+        return False
+    return math.prod(x.shape[:-1]) < ROWS_THAT_HIDE_PYTHON
 
 
 def _operands(block: nn.Module, *call: Any) -> Operands | None:
@@ -63,6 +74,8 @@ class Mlp:
     def __call__(
         self, block: nn.Module, x: Any, residual: Any, factor: Any, last: Any
     ) -> Tensor | None:
+        if not self.gate and _is_grad_enabled() and _has_few_rows(x):
+            return None
         members = block.__dict__
         children = members["_modules"]
         if name := self.activation_member:

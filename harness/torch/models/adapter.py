@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
+from harness.torch.fusion.operands import is_plain_inference
 from harness.torch.invariance import warn_of_loss
 from harness.torch.listeners import LISTENERS, tell
 from harness.torch.models import wrappers
@@ -74,6 +75,11 @@ def _reloaded(module: nn.Module, incompatible_keys: object) -> None:
 def attempt(format: Format, module: nn.Module, is_invariant: bool, inputs: tuple[Any, ...]) -> Any:
     """The module's result, or None if the call is not ours."""
     prepared = prepared_of(module, format)
+    is_usual = prepared and not prepared.obstacle and len(inputs) == format.inputs
+    if is_usual and not is_dynamo_compiling() and is_plain_inference():
+        out = format.repeat(module, prepared, is_invariant, *inputs)
+        if out is not None:
+            return out
     x = inputs[0] if inputs and isinstance(inputs[0], Tensor) else None
     if prepared is None:
         why: str | None = "it was not prepared before it was compiled"

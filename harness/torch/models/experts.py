@@ -6,11 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from harness.ops.moe import OPERATION, arrays_of
 from harness.torch import eager
 from harness.torch.functions import moe
 from harness.torch.models.format import SUBCLASS, Declined, Format, input_obstacle, member
 from harness.torch.models.gates import gate_of
 from harness.torch.models.prepared import Prepared
+from harness.torch.twins.experts import options_for
 
 INTERFACE = "transformers.integrations.moe"
 
@@ -56,6 +58,17 @@ class _DenseExperts(Format):
         ):
             return None
         return "its weights and its input differ in type"
+
+    def repeat(self, module: Any, prepared: Any, is_invariant: bool, *inputs: Tensor) -> Any:
+        own, (x, expert_ids, weights) = module._parameters, inputs
+        gate_up, down = own.get("gate_up_proj"), own.get("down_proj")
+        if gate_up is None or down is None or gate_up.dtype not in eager.DTYPES:
+            return None
+        if module.is_transposed:
+            gate_up, down = gate_up.mT, down.mT
+        biases = (module.gate_up_proj_bias, module.down_proj_bias) if module.has_bias else _NONE
+        arrays = arrays_of(x, gate_up, down, expert_ids, weights, *biases)
+        return OPERATION.repeat(arrays, options_for(*prepared.gate, None, None, is_invariant))
 
     def run(self, module: Any, prepared: Any, is_invariant: bool, *inputs: Tensor) -> Tensor:
         x, expert_ids, weights = inputs

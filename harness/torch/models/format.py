@@ -41,6 +41,10 @@ class Format(ABC):
     def run(self, module: Any, prepared: Any, is_invariant: bool, *inputs: Tensor) -> Any:
         """The module's forward, on our kernels."""
 
+    def repeat(self, module: Any, prepared: Any, is_invariant: bool, *inputs: Tensor) -> Any:
+        """As `run` with no gradients and no checks, if the launcher remembers such a call."""
+        return None
+
     def obstacle(self, module: Any, x: Tensor | None, is_invariant: bool) -> str | None:
         """Why this call cannot be ours. `x` is None for a prediction."""
         return None if x is None else input_obstacle(x)

@@ -5,6 +5,7 @@ A `PackedWeight` comes as its bytes, with its description among the options.
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import compress
 from typing import Any
 
@@ -33,7 +34,8 @@ _GRADIENTS = (
 )  # fmt: skip
 
 
-def _options(
+@lru_cache(256)
+def options_for(
     activation: str | None, interleaved: bool, limit: float | None, packing: str | None,
     down_packing: str | None, batch_invariant: bool = False,
 ) -> Options:  # fmt: skip
@@ -59,7 +61,9 @@ class _Layer(Twin):
     autocasts = ("x", "gate_up", "down", "gate_up_bias", "down_bias")
 
     def launch(self, *arguments: Any, **mode: bool) -> Any:
-        return OPERATION.run(arrays_of(*arguments[:_COUNT]), _options(*arguments[_COUNT:], **mode))
+        return OPERATION.run(
+            arrays_of(*arguments[:_COUNT]), options_for(*arguments[_COUNT:], **mode)
+        )
 
     def reference(self, *arguments: Any) -> Any:
         self.listed(*arguments)  # so that a bad argument is the same error on every device
@@ -73,7 +77,7 @@ class _Layer(Twin):
         return 6 * _multiplies(shapes, shapes[-1])
 
     def listed(self, *arguments: Any) -> Problem:
-        arrays, options = arrays_of(*arguments[:_COUNT]), _options(*arguments[_COUNT:])
+        arrays, options = arrays_of(*arguments[:_COUNT]), options_for(*arguments[_COUNT:])
         return problem_of(parse, arrays, options, NAMES)
 
     def differentiated(self, *arguments: Any, **mode: bool) -> Any:
@@ -88,7 +92,7 @@ class _Forward(_Layer):
     def launch(self, *arguments: Any, **mode: bool) -> Any:
         kept = self._preactivation(*arguments)
         arrays = arrays_of(*arguments[:_COUNT], preactivation=kept)  # type: ignore[misc]
-        return OPERATION.run(arrays, _options(*arguments[_COUNT:], **mode)), kept
+        return OPERATION.run(arrays, options_for(*arguments[_COUNT:], **mode)), kept
 
     def reference(self, *arguments: Any) -> Any:
         self.listed(*arguments)
@@ -120,7 +124,7 @@ class _Backward(Twin):
         pairs = compress(zip(_GRADIENTS, tensors, strict=True), wanted)
         others = {name: new(tensor) for name, tensor in pairs if name}
         forward = arrays_of(*tensors, preactivation=kept)  # type: ignore[misc]
-        grad_x = moe_backward(forward, _options(*options, **mode), grad, **others)
+        grad_x = moe_backward(forward, options_for(*options, **mode), grad, **others)
         return [grad_x, *others.values()]
 
     def reference(self, *arguments: Any) -> list[Tensor]:

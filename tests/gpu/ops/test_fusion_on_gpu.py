@@ -19,7 +19,7 @@ OPERATIONS = fused.FORWARD, fused.GRADIENT, fused.SHARED
 
 
 @pytest.fixture(autouse=True)
-def no_builds_ahead(monkeypatch):
+def no_builds_ahead(monkeypatch, no_product_is_too_short):
     """Each test would otherwise start dozens that it never uses."""
     monkeypatch.setattr(fused, "prebuild", lambda *_, **__: None)
     monkeypatch.setattr("harness.ops.linear.prebuild", lambda *_, **__: None)
