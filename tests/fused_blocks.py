@@ -76,6 +76,7 @@ class Attention(Block):
     def forward(self, x, *, scale=1):
         q = self.q(x).view(-1, 64).view(x.shape)  # a slice of one wide result could not be
         k, v = self.k(x), self.v(x)
+        v *= 2
         mixed = torch.cat([q, k * scale, v], -1)
         return self.down(mixed), None
 
@@ -146,6 +147,30 @@ class InputChanged(Block):
         return k * self.v(x)
 
 
+class InputChangedThroughAnAlias(Block):
+    launches = 2
+
+    def forward(self, x):
+        alias = x = x.detach().clone()
+        first = alias.add_(self.q(x).detach())[..., :64]
+        return first * self.v(x)
+
+
+class NamesItsClass(Gated):
+    launches, fused = 4, "q"
+
+    def forward(self, x):
+        return functional.relu(self.q(super(NamesItsClass, self).forward(x)))  # noqa: UP008
+
+
+class TwoHeads(Block):
+    launches = 1
+
+    def forward(self, x):
+        k, v = self.k(x), self.v(x)
+        return k.tanh(), v
+
+
 class InputReplaced(Block):
     launches = 2
 
@@ -183,6 +208,7 @@ class NoActivation(Block):
 BLOCKS = [
     Gated, GatedInSteps, Joined, Erf, Relu, OnlyActivated, Attention, Layer, Adapter, SumsReadAgain,
     ResidualIsTheSums, SumsReadNextTime, InputChanged, InputReplaced, OtherInputs, NoActivation,
+    InputChangedThroughAnAlias, NamesItsClass, TwoHeads,
 ]  # fmt: skip
 
 

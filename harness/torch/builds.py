@@ -60,8 +60,6 @@ def _start(
             bias_dtype = None if bias is None else dtype
             forward[kind, bias_dtype] = weight, bias_dtype, transposed, dtype, is_invariant
             backward[kind] = weight, None, not transposed, dtype, is_invariant
-    for *arguments, is_invariant in (
-        *forward.values(),
-        *(backward.values() if with_gradients else ()),
-    ):
-        linear.prebuild(*arguments, batch_invariant=is_invariant)
+    wanted = *forward.values(), *(backward.values() if with_gradients else ())
+    for weight, bias_dtype, transposed, dtype, is_invariant in wanted:
+        linear.prebuild(weight, bias_dtype, transposed, dtype, batch_invariant=is_invariant)

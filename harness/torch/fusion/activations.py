@@ -17,30 +17,40 @@ from harness.torch.twins.reference import ACTIVATIONS
 
 _ATEN = torch.ops.aten
 _ELEMENTWISE = (_ATEN.detach, _ATEN.alias, _ATEN.relu_, _ATEN.silu_, _ATEN.gelu)  # with no tag
-_USUAL = set(vars(nn.Module()))
+_USUAL = set(vars(nn.Module())) - {"training"}
 # The two forms of GELU are 5e-4 apart, and a formula's constants may have only seven digits.
 _TOLERANCE = 1e-6
-# What each was found to be, and for a module, its attributes then.
-_KNOWN: WeakKeyDictionary[Any, tuple[dict[str, Any] | None, str | None]] = WeakKeyDictionary()
+_STORES = ("STORE_ATTR", "STORE_SUBSCR", "DELETE_ATTR", "DELETE_SUBSCR")
+# What each was found to be and, for a module, how many attributes it had and which settings.
+_KNOWN: WeakKeyDictionary[Any, tuple[str | None, int, list[Any]]] = WeakKeyDictionary()
 
 
 def activation_of(function: Any) -> str | None:
     """None unless it is elementwise, holds no tensor, and has the same values and slopes."""
-    state = function.__dict__ if isinstance(function, nn.Module) else None
+    state = function.__dict__ if isinstance(function, nn.Module) else {}
     try:
-        earlier, name = _KNOWN[function]
-        if earlier == state:
-            return name
+        name, count, settings = _KNOWN[function]
+        for key, earlier in settings:
+            if _unbound(state.get(key)) is not earlier:
+                break
+        else:
+            if count == len(state):
+                return name
     except KeyError:
         pass
     except TypeError:  # no function at all
         return None
-    before = state and dict(state)
-    name = None
-    if _is_self_contained(function):
-        name = identify(function if state is None else function.forward)
-    _KNOWN[function] = state and dict(state), name if before == state else None
-    return _KNOWN[function][1]
+    if not _is_self_contained(function):
+        return None
+    name = identify(function.forward if state else function)
+    settings = [(key, _unbound(x)) for key, x in state.items() if key not in _USUAL]
+    _KNOWN[function] = name, len(state), settings
+    return name
+
+
+def _unbound(value: Any) -> Any:
+    """A method would keep its module alive."""
+    return value.__func__ if type(value) is MethodType else value
 
 
 def _is_self_contained(value: Any, within: tuple[Any, ...] = ()) -> bool:
@@ -51,6 +61,10 @@ def _is_self_contained(value: Any, within: tuple[Any, ...] = ()) -> bool:
         if value._parameters or value._buffers or value._modules:
             return False
         parts = [type(value).forward, *(x for name, x in vars(value).items() if name not in _USUAL)]
+        # What it finds on its class could be anything, and could change unseen.
+        codes = (getattr(_unbound(part), "__code__", None) for part in parts)
+        if any(hasattr(type(value), name) for code in codes if code for name in code.co_names):
+            return False
     elif isinstance(value, partial):
         parts = [value.func, *value.args, *value.keywords.values()]
     elif isinstance(value, MethodType):
@@ -58,8 +72,10 @@ def _is_self_contained(value: Any, within: tuple[Any, ...] = ()) -> bool:
     elif (_home(value) or "").split(".")[0] in ("torch", "math"):
         return True
     elif isinstance(value, FunctionType) and not value.__closure__:
-        code = value.__code__
-        loads = (x.argval for x in dis.get_instructions(code) if x.opname.endswith("_GLOBAL"))
+        instructions = [*dis.get_instructions(value)]
+        if any(x.opname in _STORES for x in instructions):
+            return False
+        loads = (x.argval for x in instructions if x.opname.endswith("_GLOBAL"))
         parts = [value.__globals__.get(name, ...) for name in loads]
     else:
         return False

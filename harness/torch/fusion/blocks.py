@@ -42,7 +42,10 @@ def _may_be_subclassed(kind: Any) -> bool:
 
 
 def _rewritten(block: nn.Module, kind: Any, adding: Adding) -> Forward | None:
-    if not any(linear_base(type(module)) for module in block.modules() if module is not block):
+    try:
+        if not any(linear_base(type(module)) for module in [*block.modules()][1:]):
+            return None
+    except AttributeError:  # a copy is under way, which reached this block from its child
         return None
     known = _KNOWN[kind.forward, adding]
     for answers, forward in known:

@@ -48,8 +48,8 @@ def _allocator(like: tuple[Any, ...], columns: int) -> Callable[[], Tensor]:
 class Fused(Twin):
     dtypes, autocasts = DTYPES, ()
     operation: Operation
-    parse: fused.Parse
-    unfused: Callable[..., Any]
+    parse: Any  # these two are plain functions, so they are taken from the class
+    unfused: Any
 
     @abstractmethod
     def call(self, *arguments: Any, batch_invariant: bool = False) -> Call:
@@ -104,7 +104,7 @@ class _Saving(_Linear):
     """Its second result is what the activation was applied to, with any up sums beside that."""
 
     schema = f"fused_linear_saving({_FIRST_HALF}, str activation, {MODE}) -> (Tensor, Tensor)"
-    unfused = unfused.saving
+    unfused: Any = unfused.saving
 
     def call(self, *arguments: Any, batch_invariant: bool = False, out: Any = None) -> Call:
         arrays, options = super().call(

@@ -5,7 +5,7 @@ second's backward GEMM applies the activation's gradient, and the first sees onl
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -17,7 +17,7 @@ from harness.torch.fusion.kernels import LINEAR
 from harness.torch.fusion.routes import UNFUSED, Route, saved_tensor_hooks
 from harness.torch.twins.twin import applier
 
-Maybe = Tensor | None
+Maybe: TypeAlias = Tensor | None
 # Weights, each followed by its bias. `layers` are as the kernels take them, and `masters` get the
 # gradients. They differ only where a weight is in fp32, and its copy has no node in the graph.
 Layers = Sequence[Any]
@@ -53,7 +53,7 @@ def mlp(
 def projections(route: Route, x: Tensor, layers: Layers, masters: Layers) -> Sequence[Tensor]:
     """Of three layers, of which the third may be None."""
     if _is_grad_enabled() and _any_requires_grad(x, *masters):
-        return _project((route, layers), x, *masters)  # type: ignore[return-value]
+        return _project((route, layers), x, *masters)
     return route.shared(x, *layers)
 
 
@@ -132,6 +132,8 @@ class GemmStaircaseProjections(torch.autograd.Function):
         route, layers = call
         _save_layers(ctx, route, x, layers, masters)
         outputs = route.shared(x, *layers)
+        if not route.launches:  # a view could not be changed in place
+            outputs = [output.detach() for output in outputs]
         if not x.requires_grad:
             pairs = zip(outputs, masters[::2], masters[1::2], strict=False)
             ctx.mark_non_differentiable(*(y for y, *own in pairs if not _any_requires_grad(*own)))

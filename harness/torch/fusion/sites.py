@@ -53,7 +53,7 @@ def _tell(layers: list[Any], route: Route) -> None:
         tell(layer, None if route.launches or route.batch_invariant else "under a mode", True)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Mlp:
     """Each is the name of one of the block's members, apart from the activation's."""
 
@@ -65,6 +65,7 @@ class Mlp:
     down: str | None
     identities: tuple[str, ...]
     adds: bool
+    _is_declining = False  # then `_repeat` might launch the first half for nothing
 
     @cached_property
     def _names(self) -> list[str]:
@@ -92,12 +93,13 @@ class Mlp:
         layers = [*map(children.get, self._names)] or [last]
         if not (found := parameters_of(layers)) or (factor != 1 and found[-1] is not None):
             return None  # the factor would have to scale the bias too
-        if (
-            is_plain_inference()
-            and (out := self._repeat(layers, found, x, residual, factor)) is not None
-        ):
-            return out
-        if not (operands := _operands(block, layers, found, x, residual)):
+        if not self._is_declining and is_plain_inference():
+            out = self._repeat(layers, found, x, residual, factor)
+            if out is not None:
+                return out
+        operands = _operands(block, layers, found, x, residual)
+        self._is_declining = operands is None
+        if operands is None:
             return None
         taken = masters = self._in_order(operands.layers)
         if operands.masters is not operands.layers:
@@ -155,8 +157,11 @@ class Mlp:
 @dataclass(frozen=True)
 class Projections:
     names: tuple[str, ...]
+    results_meet: bool
 
     def __call__(self, block: nn.Module, x: Any) -> dict[int, Tensor] | None:
+        if not self.results_meet and _is_grad_enabled():
+            return None
         layers = [*map(block.__dict__["_modules"].get, self.names)]
         if not (found := parameters_of(layers)):
             return None
@@ -195,9 +200,9 @@ class AddingChild:
     def __call__(self, block: nn.Module) -> Callable[..., Any] | None:
         children = block.__dict__["_modules"]
         kind = type(child := children.get(self.name))
-        if ORIGINALS.get(kind, kind) is not self.kind or self.kind.forward is not self.original:
+        if self.kind.forward is not self.original or ORIGINALS.get(kind, kind) is not self.kind:
             return None
-        if not is_unwatched(child.__dict__) or has_global_hooks():  # type: ignore[union-attr]
+        if not is_unwatched(child.__dict__) or has_global_hooks():
             return None
         for name in self.identities:
             if not changes_nothing(children.get(name)):

@@ -30,7 +30,7 @@ class _Grouped(Twin):
         f"ScalarType? out_dtype, {MODE}) -> Tensor"
     )
 
-    def launch(self, *arguments: Any, **mode: bool) -> Tensor:
+    def launch(self, *arguments: Any, **mode: Any) -> Tensor:
         return OPERATION.run(*_call(*arguments, **mode))
 
     def reference(self, *arguments: Any) -> Tensor:
@@ -78,7 +78,7 @@ class GemmStaircaseGrouped(torch.autograd.Function):
         needs_a, needs_b, _, needs_bias, *_ = ctx.needs_input_grad
         grad, grad_a, grad_b, grad_bias = grad.to(dtype).contiguous(), None, None, None
 
-        def product(left: Tensor, right: Tensor, **mode: bool) -> Tensor:
+        def product(left: Tensor, right: Tensor, **mode: Any) -> Tensor:
             return GROUPED(left, right, offsets, None, None, None, **mode)
 
         if needs_a:

@@ -18,11 +18,13 @@ from typing import Any
 from torch.compiler import is_compiling
 
 from harness.torch.fusion.rewriting.chains import Chain, Matcher
+from harness.torch.fusion.rewriting.meeting import results_meet
 from harness.torch.fusion.rewriting.scope import (
     SIMPLE,
     Scope,
     always_evaluated,
     evaluated_first,
+    may_write_in_place,
     reads,
     written,
 )
@@ -71,7 +73,7 @@ class Rewriter:
         fused, x, last = self._name("fused"), chain.input.node, region[-1]
         self.adds_residual |= chain.residual is not None
         ending = deepcopy(last, {id(node): ast.Name(fused, ast.Load())})
-        before, temporaries = [], [fused]
+        before, temporaries = list[ast.stmt](), [fused]
         if chain.adder:
             site = self._site(AddingChild(str(chain.down), chain.input.identities, *chain.adder))
             call, taken = (
@@ -114,7 +116,7 @@ class Rewriter:
         target: ast.expr = result
         if chain.input.item == 0:
             target = ast.Tuple([result, *region[0].targets[0].elts[1:]], ast.Store())  # type: ignore[attr-defined]
-        arguments = [call.func, chain.residual, *call.args]
+        arguments: list[Any] = [call.func, chain.residual, *call.args]
         adding = ast.Call(ast.Name(fused, ast.Load()), arguments, call.keywords)
         return deepcopy(ast.copy_location(ast.Assign([target], adding), call))
 
@@ -127,7 +129,7 @@ class Rewriter:
             for node in self._layer_calls(own) if self._only_projected(own[0]) else ():
                 name, layer, x = self._scope.layer_call(node)  # type: ignore[misc]
                 if layer.is_k_contiguous:
-                    calls[x.id, layer.has_bias].append((name, node))  # type: ignore[attr-defined]
+                    calls[x.id, layer.has_bias].append((name, node))  # type: ignore[union-attr]
             for (variable, _), alike in calls.items():
                 while len(alike) > 1 and variable not in written(*own[:-1]):
                     size = 2 if len(alike) == 4 else 3
@@ -145,7 +147,7 @@ class Rewriter:
     def _only_projected(self, statement: ast.stmt) -> str | None:
         """The variable that it gives to layers, if it cannot change that in place."""
         inputs = [call.args[0] for call in self._layer_calls([statement])]
-        if len({x.id for x in inputs}) != 1:
+        if len({x.id for x in inputs}) != 1 or may_write_in_place(statement):
             return None
         asked = [
             node.value
@@ -157,7 +159,8 @@ class Rewriter:
 
     def _share(self, variable: str, calls: list[tuple[str, Any]]) -> Statements:
         """Each call takes its result out of a dict, so nothing keeps that alive."""
-        results, site = self._name("shared"), Projections(tuple(name for name, _ in calls))
+        names = tuple(name for name, _ in calls)
+        results, site = self._name("shared"), Projections(names, results_meet(self._scope, names))
         for index, (_, node) in enumerate(calls):
             statement: Any = _parsed(f"_ if {results} is None else {results}.pop({index})", node)[0]
             choice, choice.body = statement.value, deepcopy(node)

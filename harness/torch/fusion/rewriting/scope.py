@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
 from types import ModuleType
 from typing import Any
 
@@ -18,6 +19,7 @@ Ask = Callable[..., Any]  # `ask(question, *details)` is `question(module, *deta
 class Scope:
     def __init__(self, tree: ast.FunctionDef, function: Any, ask: Ask) -> None:
         self.ask, self._globals, code = ask, function.__globals__, function.__code__
+        self.tree = deepcopy(tree)  # as it was written
         self.self = [*tree.args.posonlyargs, *tree.args.args][0].arg
         self._own = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
         self.captured = {*code.co_cellvars, *code.co_freevars}
@@ -92,6 +94,17 @@ def reads(*nodes: ast.AST) -> list[ast.Name]:
 def written(*nodes: ast.AST) -> set[str]:
     names = (node for root in nodes for node in ast.walk(root) if isinstance(node, ast.Name))
     return {name.id for name in names if not isinstance(name.ctx, ast.Load)}
+
+
+def may_write_in_place(statement: ast.stmt) -> bool:
+    for node in ast.walk(statement):
+        if isinstance(node, ast.keyword) and node.arg in ("out", "inplace"):
+            return True
+        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("_"):
+            return True
+        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+            return True
+    return False
 
 
 def _parts(node: ast.AST) -> Iterable[ast.AST]:

@@ -53,7 +53,7 @@ def _parsed(text: str) -> tuple[dict[Any, ast.FunctionDef], dict[Any, CodeType]]
     """A file's functions, by name and first line."""
     module = ast.parse(text)
     definitions = {
-        (node.name, min(x.lineno for x in (node, *node.decorator_list))): node
+        (node.name, min([node.lineno, *(x.lineno for x in node.decorator_list)])): node
         for node in ast.walk(module)
         if isinstance(node, ast.FunctionDef)
     }
@@ -80,7 +80,10 @@ def _code_of(tree: ast.FunctionDef, like: CodeType, extras: tuple[str, ...]) -> 
     module: Any = ast.parse(
         f"def _({free}):\n class {owner if owner.isidentifier() else '_'}: pass"
     )
-    module.body[0].body[0].body = [tree]
+    outer = module.body[0].body
+    outer[0].body = [tree]
+    if outer[0].name not in like.co_freevars:  # or the class's name would be this stand-in
+        outer.insert(0, ast.copy_location(ast.Global([outer[0].name]), outer[0]))
     flags = like.co_flags & __future__.annotations.compiler_flag
     compiled = compile(module, like.co_filename, "exec", flags, dont_inherit=True)
     return next(code for code in _codes_in(compiled) if code.co_name == tree.name)
