@@ -76,7 +76,6 @@ class Attention(Block):
     def forward(self, x, *, scale=1):
         q = self.q(x).view(-1, 64).view(x.shape)  # a slice of one wide result could not be
         k, v = self.k(x), self.v(x)
-        v *= 2
         mixed = torch.cat([q, k * scale, v], -1)
         return self.down(mixed), None
 
@@ -163,6 +162,15 @@ class NamesItsClass(Gated):
         return functional.relu(self.q(super(NamesItsClass, self).forward(x)))  # noqa: UP008
 
 
+class ScaledInPlace(Block):
+    launches, fused = 1, "k v"
+
+    def forward(self, x):
+        k, v = self.k(x), self.v(x)
+        k *= 2
+        return k * v
+
+
 class TwoHeads(Block):
     launches = 1
 
@@ -208,7 +216,7 @@ class NoActivation(Block):
 BLOCKS = [
     Gated, GatedInSteps, Joined, Erf, Relu, OnlyActivated, Attention, Layer, Adapter, SumsReadAgain,
     ResidualIsTheSums, SumsReadNextTime, InputChanged, InputReplaced, OtherInputs, NoActivation,
-    InputChangedThroughAnAlias, NamesItsClass, TwoHeads,
+    InputChangedThroughAnAlias, NamesItsClass, ScaledInPlace, TwoHeads,
 ]  # fmt: skip
 
 

@@ -232,9 +232,9 @@ def test_a_sequence_is_fused_until_it_changes(launches):
 
 
 def test_a_checkpoint_skips_the_last_product_and_may_be_counted_in_one_pass(launches):
-    attention, _, _, x = trio(fused_blocks.Attention, "cpu")
+    attention, _, _, x = trio(fused_blocks.ScaledInPlace, "cpu")
     with FlopCounterMode(display=False):
-        checkpoint(attention, x, use_reentrant=False)[0].sum().backward()
+        checkpoint(attention, x, use_reentrant=False).sum().backward()
     launches.clear()
     ours, _, _, x = trio(Gated, "cpu")
     forward = partial(checkpoint, ours, use_reentrant=False)

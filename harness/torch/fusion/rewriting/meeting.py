@@ -22,7 +22,7 @@ def results_meet(scope: Scope, layers: Collection[str]) -> bool:
             return variables.get(node.id, set())
         parts = {own for part in ast.iter_child_nodes(node) for own in sources_of(part)}
         if isinstance(node, ast.Call):
-            if (name := scope.member(node.func)) in layers:
+            if (name := scope.member(node.func)) and name in layers:
                 return {frozenset([name])}
             if isinstance(scope.global_value(node.func), type) or ast.unparse(node.func) == "dict":
                 return parts
