@@ -7,6 +7,7 @@ from itertools import compress
 
 import numpy as np
 import pytest
+from fused_problems import CASES as FUSED
 from random_problems import random_config, random_problem
 from support import with_layouts
 from test_formats import FORMS as QUANTISED_FORMS
@@ -128,12 +129,14 @@ def test_the_kernel_that_finishes_cublaslts_sums(epilogue):
 def test_the_epilogues_hold_every_operation_and_the_tests_every_kernel():
     problems = [
         *EPILOGUES.values(),
-        *(problem for problem, _ in (FORMS | QUANTISED_FORMS).values()),
+        *(problem for problem, _ in (FORMS | QUANTISED_FORMS | FUSED).values()),
     ]
     assert {type(x) for each in problems for x in each.operations} == set(OPERATIONS)
     folders = {path.relative_to(KERNELS).parts[0] for path in KERNELS.rglob("kernel.cu")}
-    # The packed family runs on the skinny and the persistent kernels.
-    assert folders == {*FAMILIES, "epilogue", "quantize", "expand", *OPS[1:]} - {"packed"}
+    # These run on the skinny and the persistent kernels, alone or in `shared_input`.
+    guests = {"packed", "shared skinny", "shared persistent"}
+    others = {"shared_input", "epilogue", "quantize", "expand", *OPS[1:]}
+    assert folders == set(FAMILIES) - guests | others
 
 
 @pytest.mark.parametrize("draw", range(8 + 3 * len(SEEDS[1:])))

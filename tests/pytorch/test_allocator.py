@@ -1,7 +1,5 @@
 """A repeated call allocates its result on the GPU of its input."""
 
-from types import SimpleNamespace
-
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -10,8 +8,7 @@ torch = pytest.importorskip("torch")
 def test_an_input_on_another_gpu_names_its_device(monkeypatch):
     from harness.ops.arrays import pytorch
 
-    monkeypatch.setattr(pytorch, "_introduce_to_launcher", lambda: None)  # it needs a driver
-    like = SimpleNamespace(get_device=lambda: 1, device="meta", dtype=torch.bfloat16)
-    out = pytorch.PYTORCH.allocator(like, (3, 5), None)()
-    assert (out.device.type, out.dtype, out.shape) == ("meta", torch.bfloat16, (3, 5))
-    assert out.is_contiguous()
+    monkeypatch.setattr(torch, "empty_strided", lambda *layout, **named: (layout, named))
+    layout, named = pytorch.allocator((3, 5), torch.bfloat16, 1)()
+    assert [*map(tuple, layout)] == [(3, 5), (5, 1)]
+    assert named == {"dtype": torch.bfloat16, "device": torch.device("cuda", 1)}

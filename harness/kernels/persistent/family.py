@@ -151,7 +151,8 @@ def _compiles(config: Persistent, traits: Traits) -> bool:
         return registers <= 64 and not traits.has_c and traits.weights == 1
     if config.half_ring:
         return config.block_n <= 128
-    return registers <= {1: 192, 2: 128 if traits.has_c else 200, 3: 100}[config.consumers]
+    most = {1: 192, 2: 128, 3: 88} if traits.has_c else {1: 192, 2: 200, 3: 100}
+    return registers <= most[config.consumers]
 
 
 def _exposed_store(

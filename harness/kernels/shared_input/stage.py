@@ -43,7 +43,7 @@ def plan(problem: Problem, kernel: Kernel, device: DeviceSpec) -> list[Launch]:
             "epilogue": _moved(epilogue_arguments(product), places),
         }
     args |= {name: of_operands[name] for name in ("a", "a_edge", "arrays")}
-    args["second_start"], args["third_start"] = ends[:2]
+    args["second_start"], args["third_start"] = [*ends, ends[-1]][:2]
     args["overlap"] = dependent_launch(joined(problem), kernel, ends[-1], max(kernel.SPLITS, 1))
     return [
         Launch("shared_input", ends[-1], kernel.THREADS, args, kernel.SHARED_BYTES, cluster, True)
