@@ -66,6 +66,38 @@ def test_vit(launches):
     assert count(keys, "bias_gelu_erf ", " C=", "B3=", "bias_gelu ") == [12, 24, 12, 0]
 
 
+@pytest.mark.parametrize("dropout", [0.0, 0.5])
+def test_lora_adds_in_its_gemm_and_casts_no_input_twice(dropout, launches):
+    peft = pytest.importorskip("peft")
+    torch.manual_seed(0)
+    base = transformers.AutoModel.from_config(
+        transformers.LlamaConfig(**DECODER), dtype=torch.bfloat16
+    )
+    options = {"target_modules": "all-linear", "init_lora_weights": False, "lora_dropout": dropout}
+    theirs = peft.get_peft_model(base, peft.LoraConfig(r=16, lora_alpha=32, **options)).train()
+    ours, exact = accelerate(copy.deepcopy(theirs)), copy.deepcopy(theirs).float()
+    x, results, casts = torch.randn(2, 24, 64).bfloat16().requires_grad_(), [], []
+    for model in (ours, theirs, exact):
+        torch.manual_seed(1)
+        with torch.autocast("cpu", torch.bfloat16, enabled=model is not exact):
+            out = model(inputs_embeds=x.float() if model is exact else x)[0]
+        casts.append(sum(node.name() == "ToCopyBackward0" for node in nodes_of(out.grad_fn, set())))
+        trained = [x, *(own for own in model.parameters() if own.requires_grad)]
+        gradients = torch.autograd.grad(out[..., :7].sum(), trained)
+        results.append([out, torch.cat([own.flatten().float() for own in gradients])])
+    assert_as_close(*results)
+    assert sum(" C=" in key for key in launches) == 7
+    assert casts[1] - casts[0] == 7 * (1 if dropout else 3)  # one is of a weight
+
+
+def nodes_of(node, seen):
+    if node is not None and node not in seen:
+        seen.add(node)
+        for parent, _ in node.next_functions:
+            nodes_of(parent, seen)
+    return seen
+
+
 SMALL = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 2, "pad_token_id": 0}
 SMALL |= {"num_hidden_layers": 1, "vocab_size": 64}
 DECODER = SMALL | {"num_key_value_heads": 1, "head_dim": 32}

@@ -177,6 +177,36 @@ def test_a_change_after_switching_on_is_followed(change, launches):
     assert (results[0] - results[1]).norm() < 0.01 * results[1].norm()
 
 
+class Widening(fused_blocks.Block):
+    def forward(self, x, change):
+        x = change(x, self.q.weight.dtype)
+        return self.q(x)
+
+
+class WideningAndReturning(fused_blocks.Block):
+    def forward(self, x, change):
+        x = change(x, self.q.weight.dtype)
+        return self.q(x), x
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x, dtype: x.to(dtype),
+        lambda x, dtype: x.to(dtype).neg_(),
+        lambda x, dtype: (-x).to(dtype),
+        lambda x, dtype: [x.to(dtype), x.neg_()][0],
+    ],
+)
+def test_only_a_mere_cast_is_passed_over(change, launches):
+    *models, _, x = trio(Widening, "cpu", torch.float32)
+    with torch.autocast("cpu", torch.bfloat16):
+        got, want = (model(x.bfloat16(), change) for model in models)
+        assert (got - want).norm() < 0.01 * want.norm()
+        out, wide = trio(WideningAndReturning, "cpu", torch.float32)[0](x.bfloat16(), change)
+    assert torch.autograd.grad(out.sum(), wide)[0].any()
+
+
 def test_two_heads_are_differentiated_one_at_a_time(launches):
     ours, _, _, x = trio(fused_blocks.TwoHeads, "cpu")
     k, v = ours(x.detach())

@@ -19,6 +19,7 @@ from torch.compiler import is_compiling
 
 from harness.torch.fusion.rewriting.chains import Chain, Matcher
 from harness.torch.fusion.rewriting.meeting import results_meet
+from harness.torch.fusion.rewriting.round_trips import round_trips
 from harness.torch.fusion.rewriting.scope import (
     SIMPLE,
     Scope,
@@ -28,6 +29,7 @@ from harness.torch.fusion.rewriting.scope import (
     reads,
     written,
 )
+from harness.torch.fusion.round_trip import RoundTripSite
 from harness.torch.fusion.sites import AddingChild, Mlp, Projections, Site
 
 Statements = list[ast.stmt]
@@ -37,8 +39,10 @@ _NESTING = (ast.If, ast.For, ast.While, ast.With)  # not `try`, whose handlers m
 class Rewriter:
     def __init__(self, scope: Scope, adder_role: Callable[..., Any]) -> None:
         self._scope, self._adder_role, self._numbers = scope, adder_role, count()
-        self._sites: dict[str, Site] = {}
-        self.first_choices: list[Site] = []  # those that are not just for when another declines
+        self._sites: dict[str, Site | RoundTripSite] = {}
+        self.first_choices: list[
+            Site | RoundTripSite
+        ] = []  # those that are not just for when another declines
         self.adds_residual = False
 
     @property
@@ -46,11 +50,29 @@ class Rewriter:
         return {"_is_compiling": is_compiling, **self._sites}
 
     def rewritten(self, statements: Statements) -> Statements:
+        statements = self._with_round_trips(statements)
         for statement in statements:
             for field in ("body", "orelse") if isinstance(statement, _NESTING) else ():
                 if inner := getattr(statement, field, None):
                     setattr(statement, field, self.rewritten(inner))
         return self._with_projections(self._with_chains(statements))
+
+    def _with_round_trips(self, statements: Statements) -> Statements:
+        found: Statements = []
+        for index, statement in enumerate(statements):
+            for variable, call, dropout in [
+                *round_trips(self._scope, statement, statements[index + 1 :])
+            ]:
+                noted, site = self._name("noted"), self._site(RoundTripSite())
+                found += _parsed(
+                    f"{noted} = None if _is_compiling() else {site}.note({variable})", statement
+                )
+                modules = ", ".join(ast.unparse(x) if x else "None" for x in (call.func, dropout))
+                text = f"{noted}[0] if {noted} and {site}({noted}, {variable}, {modules}) else _"
+                choice: Any = _parsed(text, call)[0]
+                choice.value.orelse, call.args[0] = call.args[0], choice.value
+            found.append(statement)
+        return found
 
     def _with_chains(self, statements: Statements) -> Statements:
         """From the end, so that the longest match is found first."""
@@ -172,7 +194,7 @@ class Rewriter:
     def _name(self, stem: str) -> str:
         return f"_gemm_staircase_{stem}_{next(self._numbers)}"
 
-    def _site(self, site: Site) -> str:
+    def _site(self, site: Site | RoundTripSite) -> str:
         self._sites[name := self._name("site")] = site
         self.first_choices.append(site)
         return name
