@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from harness.spec.epilogue.operation import Given, Values, operands_in
 from harness.spec.matrix import Matrix
-from harness.spec.operands import A, B, Operand
+from harness.spec.operands import Operand
 
 Operands = Mapping[Operand, Matrix]
 
@@ -58,10 +58,6 @@ class Quantisation(Aspect):
     def numbers(self, operand: Operand, given: Given, rows: int, depth: int) -> Values:
         """What A, B or DOWN stands for: `[..., rows, depth]`, in float64."""
         return given[operand].astype(float)
-
-    def dequantised(self, given: Given, n: int, k: int) -> tuple[Values, Values]:
-        """A, and a B of `n` rows."""
-        return self.numbers(A, given, given[A].shape[-2], k), self.numbers(B, given, n, k)
 
 
 SINGLE, UNQUANTISED = Grouping(), Quantisation()
