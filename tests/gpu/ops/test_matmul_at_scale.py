@@ -1,12 +1,13 @@
 """The public `matmul` on thousands of random problems, and on one very large one."""
 
-import random
+import multiprocessing
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
-from random_problems import problems_of_one_kind
+from random_problems import compiled_calls
 
 import harness
 from harness.gpu.stream import Event
@@ -18,8 +19,7 @@ from harness.spec import BIAS, SCALE_A, SCALE_B, UP, A, B, C, D, Problem
 from harness.spec.errors import HarnessError
 from harness.spec.operands import Operand
 
-KINDS = 230
-BACKENDS = ("custom", "auto", "cublas", "custom", "auto") * 2  # one for each shape of a kind
+KINDS, BUILDERS = 230, 14
 
 
 class PublicCall:
@@ -47,23 +47,20 @@ class PublicCall:
 
 @pytest.mark.exclusive  # it compiles on every core, and a shared GPU makes each small check slow
 def test_random_problems_through_matmul(torch, device, fault_of, record_property):
-    def compile_for(cases):
-        with device.current():
+    def prepared(seed):
+        """Drawing and planning are Python, so threads alone would keep the checks waiting."""
+        cases = processes.submit(compiled_calls, seed, device.spec).result()
+        with device.current(), suppress(HarnessError):  # the call below reports it
             for problem, backend in cases:
                 prepare(problem, backend, device)
+        return cases
 
     counts, faults, start = Counter(), [], time.monotonic()
-    with ThreadPoolExecutor(14) as pool:
-        kinds = []
-        for seed in range(KINDS):
-            problems = problems_of_one_kind(seed, len(BACKENDS), device.spec)
-            backends = random.Random(seed).sample(BACKENDS, len(BACKENDS))
-            if problems[0].dtype.size == 4:  # our kernels refuse fp32
-                backends = [name.replace("custom", "auto") for name in backends]
-            cases = list(zip(problems, backends, strict=True))
-            kinds.append((cases, pool.submit(compile_for, cases)))
-        for cases, compiling in kinds:
-            compiling.exception()  # waits; the call below meets the same error, and reports it
+    with (
+        ProcessPoolExecutor(BUILDERS, multiprocessing.get_context("spawn")) as processes,
+        ThreadPoolExecutor(BUILDERS) as threads,
+    ):
+        for cases in threads.map(prepared, range(KINDS)):
             for problem, backend in cases:
                 counts["gated" if problem.up else backend] += 1
                 try:
