@@ -64,7 +64,8 @@ def with_copies(
         multiply = family.plan(after_converting(problem), config, device)
         return steps + [step.redirected(places) for step in multiply]
     for operand, (copy, _) in repacked_inputs(problem).items():
+        source, matrix = places.get(operand, operand), after_converting(problem).operands[operand]
         places[operand] = Workspace(copy.extent[1], f"copy of {operand.name}")
-        steps += copy_steps(operand, problem.operands[operand], places[operand], copy, device)
+        steps += copy_steps(source, matrix, places[operand], copy, device)
     multiply = family.plan(after_repacking(problem), config, device)
     return steps + [step.redirected(places) for step in multiply]

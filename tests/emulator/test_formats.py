@@ -105,6 +105,8 @@ FORMS = {
         Grouped(128, 16, 1, swapped=1, half_ring=1, a_box=16),
     ),
     "MXFP4, transposed": (transposed(packed((9, 72, 40), MXFP4)), Portable()),
+    # Expanded, and then repacked: a single column is a pitch of one element.
+    "int4, transposed, a K of 1": (transposed(packed((9, 24, 1), int4())), Persistent(64, 32, 1)),
     "tf32": (in_tf32(Problem.gemm(72, 40, 100, "fp32")), Persistent(64, 32, 1)),
 }
 
