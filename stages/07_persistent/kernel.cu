@@ -86,7 +86,7 @@ __forceinline__ void release(Shared& shared, int slot) {
 constexpr int PIECES = BLOCK_N / PIECE_COLS;
 struct HeldTile {
   PackedPiece<Output> packed[PIECES];
-  int row = -1, col;
+  int row = -1, col = 0;
 
   __forceinline__ void hold(const float (&acc)[BLOCK_N / 2], int first_row, int first_col) {
 #pragma unroll

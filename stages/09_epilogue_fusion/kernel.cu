@@ -96,7 +96,7 @@ __forceinline__ void fetch_bias(float* staged, const Bias* bias, int col, int n)
 constexpr int SLICE_COLS = 32, SLICES = BLOCK_N / SLICE_COLS;
 struct HeldTile {
   float sums[BLOCK_N / 2];
-  int row = -1, col;
+  int row = -1, col = 0;
 
   __forceinline__ void hold(const float (&acc)[BLOCK_N / 2], int first_row, int first_col) {
 #pragma unroll

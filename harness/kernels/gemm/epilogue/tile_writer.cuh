@@ -267,12 +267,14 @@ class TileWriter {
   typename Store::Buffer& buffer;
   Prefetched<Tile, Epilogue>& prefetched;
   int warp;
-  Coord first;  // of the warp's outputs
-  bool holding = false;
   Fetched fetched;
   typename Fetched::Arranged arranged;
-  Raw held_raw[larger(HELD, 1)];  // only one of the two is used
-  Packed held_packed[larger(HELD, 1)];
+  // These pass from one tile to the next. Left uninitialised, each is a register with one write,
+  // and ptxas then takes what it worked out from the old value to hold for the new one too.
+  Coord first{};  // of the warp's outputs
+  bool holding = false;
+  Raw held_raw[larger(HELD, 1)]{};  // only one of the two is used
+  Packed held_packed[larger(HELD, 1)]{};
 };
 
 }  // namespace gemm
