@@ -6,9 +6,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from harness.kernels.conversions import after_converting, quantising
+from harness.kernels.families import family_of
+from harness.kernels.repacking import after_repacking
 from harness.lab.timing.provider import Provider
 from harness.spec import C, Problem, ceil_div
 from harness.spec.aspects.block_scales import BLOCK
+from harness.spec.device import H100
 from harness.spec.dtypes import BF16, E4M3, FP32
 from harness.spec.epilogue.operation import is_in_vectors
 from harness.spec.matrix import Matrix
@@ -16,9 +19,11 @@ from harness.spec.operands import Operand
 from harness.spec.problem import OPS
 from harness.stage import KERNELS, Stage, all_stages, every_stage
 from tools.pipelines import CONFIGS, Production
+from tools.random_gemms.kinds import Sizes
 from tools.random_gemms.variants import LAP, Variant, with_few_sms
 
 _M, _N = 137, 267
+_LAPPING_DEPTH = 4224  # only a slot that is filled again can be overwritten too soon
 
 
 class Case(NamedTuple):
@@ -77,8 +82,11 @@ def _of_every_kind() -> Iterator[Case]:
     for variant in (Variant(0, number) for number in range(8 * len(LAP))):
         if not variant.is_large and (path := _path(variant)) not in seen:
             seen.add(path)
-            problem = min(map(variant.problem, range(24)), key=_distance)
-            yield Case(variant.kind, Production(variant.config, with_few_sms), problem)
+            provider = Production(variant.config, with_few_sms)
+            yield Case(variant.kind, provider, min(map(variant.problem, range(24)), key=_distance))
+            deep = variant.at(Sizes(_M, _N, _LAPPING_DEPTH, 3))
+            if family_of(variant.config).offers(after_repacking(deep), variant.config, H100):
+                yield Case(variant.kind, provider, deep)
 
 
 def _path(variant: Variant) -> Hashable:

@@ -32,3 +32,4 @@ def _with_lifetimes(source: bytes) -> bytes:
 
 WATCHDOG = Instrument("CHECKED_BUILD", INCLUDE / "instrument" / "watchdog.cuh")
 TRACE = Instrument("TRACED_BUILD", INCLUDE / "instrument" / "trace.cuh", _with_lifetimes)
+RACECHECK = Instrument("RACECHECK_BUILD", INCLUDE / "instrument" / "racecheck.cuh")

@@ -70,7 +70,7 @@ class Variant:
         """Of a size that needs no other kernel, if one is soon found."""
         draw, family = self._draw(f"problem {index}"), family_of(self.config)
         for attempt in range(2 * _ATTEMPTS):
-            aligned = after_repacking(problem := self._at(self._sizes(draw)))
+            aligned = after_repacking(problem := self.at(self._sizes(draw)))
             is_same = attempt >= _ATTEMPTS or _compiled_for(aligned) == self._defines
             if is_same and family.offers(aligned, self.config, H100):
                 return problem
@@ -83,7 +83,7 @@ class Variant:
     def _draw(self, purpose: str) -> Random:
         return Random(f"{self.seed} {self.number} {purpose}")
 
-    def _at(self, sizes: Sizes) -> Problem:
+    def at(self, sizes: Sizes) -> Problem:
         """N keeps its remainder by 16, on which the way of storing depends."""
         draw = self._draw("kind")
         remainder = draw.choice([0, 0, 8, draw.randrange(16)])
@@ -95,7 +95,7 @@ class Variant:
         """At sizes that a model might have, and ready for the multiply."""
         draw = self._draw("typical")
         sizes = Sizes(16 * extent(draw, 512) + 1, 256 + extent(draw, 8192), 4096, 8)
-        return after_repacking(self._at(sizes))
+        return after_repacking(self.at(sizes))
 
     @cached_property
     def _defines(self) -> dict[str, str]:

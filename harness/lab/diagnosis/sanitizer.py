@@ -5,9 +5,11 @@ import signal
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
-from harness.compiler.build import in_parallel
+from harness.compiler.build import in_parallel, instrumented
+from harness.compiler.instruments import RACECHECK
 from harness.emulator.verdict.product import integer_operands
 from harness.gpu.device import current_device
 from harness.gpu.launcher import Launcher
@@ -44,20 +46,33 @@ def sanitize(
     cases: Sequence[tuple[Provider, Problem]], device: DeviceSpec, seconds: float = 120
 ) -> list[Report]:
     """No report means that every case ran to its end under every tool, and was clean."""
-    launches = []
-    plans = in_parallel(lambda case: case[0].steps(case[1], device), cases)
-    for (provider, problem), steps in zip(cases, plans, strict=True):
-        if isinstance(steps, HarnessError):
-            raise steps
-        launches.append((f"{provider.name} on {problem}", problem, steps))
     shares = []
     for tool, (_, share) in _TOOLS.items():
+        launches = _launches_for(tool, cases, device)
         processes = min(ceil_div(len(launches), share), _MOST_PROCESSES)
         shares += [(tool, launches[first::processes]) for first in range(processes)]
     deadline = time.monotonic() + seconds
     with ThreadPoolExecutor(len(shares) or 1) as pool:
         found = pool.map(lambda share: _run_all(share[0], share[1], deadline), shares)
         return merged(report for reports in found for report in reports)
+
+
+def _launches_for(
+    tool: str, cases: Sequence[tuple[Provider, Problem]], device: DeviceSpec
+) -> list[_Launch]:
+    def planned(case: tuple[Provider, Problem]) -> _Launch:
+        provider, problem = case
+        steps = provider.steps(problem, device)
+        if tool == "racecheck":
+            steps = [replace(x, kernel=instrumented(x.kernel, RACECHECK)) for x in steps]
+        return f"{provider.name} on {problem}", problem, steps
+
+    launches = []
+    for launch in in_parallel(planned, cases):
+        if isinstance(launch, HarnessError):
+            raise launch
+        launches.append(launch)
+    return launches
 
 
 def _run_all(tool: str, launches: list[_Launch], deadline: float) -> list[Report]:

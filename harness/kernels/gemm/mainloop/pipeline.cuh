@@ -2,6 +2,7 @@
 // mainloop. pipeline.py predicts its size without a compile.
 #pragma once
 #include "gemm/ring.cuh"
+#include "instrument/racecheck.cuh"
 #include "ptx/cp_async.cuh"
 #include "ptx/griddepcontrol.cuh"
 #include "ptx/mbarrier.cuh"
@@ -42,7 +43,7 @@ struct Barriers {
     } else if (warp == 1 && ptx::elect_one()) {
 #pragma unroll
       for (ptx::Mbarrier& barrier : empty)
-        barrier.init(Tile::Cluster::BLOCKS * Tile::CONSUMER_WARPS);
+        barrier.init(Tile::Cluster::BLOCKS * Tile::CONSUMER_WARPS * (racecheck::ON ? 32 : 1));
       ptx::fence_mbarrier_init();
     }
   }
@@ -151,7 +152,11 @@ struct Consumer {
 
   __forceinline__ void release(int slot) {
     constexpr int BLOCKS = Tile::Cluster::BLOCKS;
-    if constexpr (BLOCKS > 1) {
+    if constexpr (racecheck::ON) {
+      barriers.empty[slot].arrive();
+      for (int peer = 1; peer < BLOCKS; ++peer)
+        barriers.empty[slot].arrive_in_block((ptx::cluster_rank() + peer) % BLOCKS);
+    } else if constexpr (BLOCKS > 1) {
       if (ptx::lane() < BLOCKS) barriers.empty[slot].arrive_in_block(ptx::lane());
     } else {
       if (ptx::lane() == 0) barriers.empty[slot].arrive();
