@@ -1,33 +1,13 @@
 """Shapes that share a kernel, and configurations, for the seeded problems of `random_problem`."""
 
 import random
-from contextlib import suppress
 from dataclasses import replace
 
 from harness.kernels.families import FAMILIES
 from harness.kernels.repacking import after_repacking
-from harness.ops.custom.steps import custom_steps
-from harness.ops.select.choice import choose
 from harness.ops.select.ranking import best_config
 from harness.spec.dtypes import BF16, E4M3, E5M2, FP16, FP32
-from harness.spec.errors import HarnessError
 from tools.random_gemms.dense import random_problem
-
-_BACKENDS = ("custom", "auto", "cublas", "custom", "auto") * 2  # one for each shape of a kind
-
-
-def compiled_calls(seed, device):
-    """Problems of one kind, each with a backend. Our kernels for them are left in the cache."""
-    problems = problems_of_one_kind(seed, len(_BACKENDS), device)
-    backends = random.Random(seed).sample(_BACKENDS, len(_BACKENDS))
-    if problems[0].dtype.size == 4:  # our kernels refuse fp32
-        backends = [name.replace("custom", "auto") for name in backends]
-    calls = list(zip(problems, backends, strict=True))
-    for problem, backend in calls:
-        with suppress(HarnessError):  # the call meets the same error, and reports it
-            if (choice := choose(problem, device, backend, None)).backend == "custom":
-                custom_steps(problem, choice.config, device)
-    return calls
 
 
 def problems_of_one_kind(seed, count, device):

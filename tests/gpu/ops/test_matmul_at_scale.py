@@ -1,13 +1,12 @@
 """The public `matmul` on thousands of random problems, and on one very large one."""
 
-import multiprocessing
+import random
 import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from random_problems import compiled_calls
+from random_problems import problems_of_one_kind
 
 import harness
 from harness.gpu.stream import Event
@@ -19,7 +18,8 @@ from harness.spec import BIAS, SCALE_A, SCALE_B, UP, A, B, C, D, Problem
 from harness.spec.errors import HarnessError
 from harness.spec.operands import Operand
 
-KINDS, BUILDERS = 230, 14
+KINDS = 230
+BACKENDS = ("custom", "auto", "cublas", "custom", "auto") * 2  # one for each shape of a kind
 
 
 class PublicCall:
@@ -47,20 +47,23 @@ class PublicCall:
 
 @pytest.mark.exclusive  # it compiles on every core, and a shared GPU makes each small check slow
 def test_random_problems_through_matmul(torch, device, fault_of, record_property):
-    def prepared(seed):
-        """Drawing and planning are Python, so threads alone would keep the checks waiting."""
-        cases = processes.submit(compiled_calls, seed, device.spec).result()
-        with device.current(), suppress(HarnessError):  # the call below reports it
+    def compile_for(cases):
+        with device.current():
             for problem, backend in cases:
                 prepare(problem, backend, device)
-        return cases
 
     counts, faults, start = Counter(), [], time.monotonic()
-    with (
-        ProcessPoolExecutor(BUILDERS, multiprocessing.get_context("spawn")) as processes,
-        ThreadPoolExecutor(BUILDERS) as threads,
-    ):
-        for cases in threads.map(prepared, range(KINDS)):
+    with ThreadPoolExecutor(14) as pool:
+        kinds = []
+        for seed in range(KINDS):
+            problems = problems_of_one_kind(seed, len(BACKENDS), device.spec)
+            backends = random.Random(seed).sample(BACKENDS, len(BACKENDS))
+            if problems[0].dtype.size == 4:  # our kernels refuse fp32
+                backends = [name.replace("custom", "auto") for name in backends]
+            cases = list(zip(problems, backends, strict=True))
+            kinds.append((cases, pool.submit(compile_for, cases)))
+        for cases, compiling in kinds:
+            compiling.exception()  # waits; the call below meets the same error, and reports it
             for problem, backend in cases:
                 counts["gated" if problem.up else backend] += 1
                 try:
