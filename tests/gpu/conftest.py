@@ -1,6 +1,19 @@
 """Fixtures that open the GPU. They import late, so that collecting needs no driver."""
 
+import math
+import os
+
 import pytest
+
+
+@pytest.hookimpl(trylast=True)  # after `-m` has left some out
+def pytest_collection_modifyitems(items):
+    """xdist deals each worker an equal run of the tests. A long one goes to a run's start."""
+    share = len(items) / int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+    long = [item for item in items if item.get_closest_marker("long")]
+    items[:] = [item for item in items if item not in long]
+    for worker, item in enumerate(long):
+        items.insert(math.ceil(worker * share), item)
 
 
 @pytest.fixture(scope="session")

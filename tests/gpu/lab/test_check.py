@@ -35,6 +35,7 @@ def check(tmp_path):
         "transpose --shape 1000x777",
     ],
 )
+@pytest.mark.long
 def test_a_right_stage_passes_on_both(arguments, check):
     done = check(*arguments.split())
     assert_prints(done, 0, "passes.", "match on the GPU", "match in the emulator")
@@ -75,6 +76,7 @@ def test_the_sanitizer_passes_a_right_stage(check):
 
 
 @needs_sanitizer
+@pytest.mark.long
 def test_the_sanitizer_names_the_users_lines(check):
     done = check("02", *SANITIZE, edit=("__syncthreads();  // nobody still reads them", ""))
     assert_prints(done, 1, "racecheck: ", "Race reported", "mine/kernel.cu:")

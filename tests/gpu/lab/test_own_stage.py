@@ -29,6 +29,7 @@ def follow(commands, tmp_path):
         assert_prints(done, 0)
 
 
+@pytest.mark.long
 def test_the_page_can_be_followed(tmp_path):
     follow([line for line in tutorial_commands() if "harness trace" not in line], tmp_path)
     rows = json.loads((tmp_path / "my_ladder/ladder.json").read_text())["rows"]

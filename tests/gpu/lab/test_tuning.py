@@ -4,9 +4,11 @@ import json
 import os
 from importlib.util import find_spec
 
+import pytest
 from support import harness
 
 
+@pytest.mark.long
 def test_tune_resumes_and_bench_and_explain_use_it(tmp_path):
     table, shapes = tmp_path / "tuning.json", tmp_path / "shapes.csv"
     options = {"env": os.environ | {"GEMM_STAIRCASE_TUNING": str(table)}}

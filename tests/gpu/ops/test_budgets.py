@@ -169,6 +169,7 @@ def test_a_first_call_takes_under_three_seconds(torch, tmp_path, record_property
     assert float(done.stdout) < 3
 
 
+@pytest.mark.long
 def test_memory_is_flat_over_changing_shapes_and_pointers(torch, record_property):
     a, w = (torch.ones(4200, 4200, dtype=torch.bfloat16, device="cuda") for _ in range(2))
 

@@ -111,6 +111,7 @@ def test_a_graph_follows_its_input():
     assert torch.equal(out, want)
 
 
+@pytest.mark.long
 def test_a_long_step_is_as_close_and_takes_no_more_memory():
     transformers = pytest.importorskip("transformers")
     sizes = {"hidden_size": 1024, "intermediate_size": 2816, "num_hidden_layers": 2}
