@@ -23,9 +23,10 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))  # the package need not be installed
 
 from harness.lab.timing.sources import FINGERPRINT, fingerprint_digest, kernel_sources_hash  # noqa: E402
+from harness.spec.device import H100  # noqa: E402
 from harness.spec.errors import MachineError  # noqa: E402
 from harness.storage.files import write_atomically  # noqa: E402
-from tools.records import describe_machine  # noqa: E402
+from tools.records import REPORTS, describe_machine, write_record  # noqa: E402
 
 RECORD = Path("reports", "gpu-tests.json")
 # As `testpaths`, so that a file named on the command line replaces the folder.
@@ -72,6 +73,8 @@ def run_and_record(machine: dict[str, str], markers: str, arguments: list[str]) 
         write_atomically(ROOT / RECORD, as_text(document).encode())
         counts = ", ".join(f"{count} {outcome}" for outcome, count in document["counts"].items())
         print(f"{RECORD}: {counts} in {seconds:.0f} s")
+        if machine["gpu"] == H100.name:  # any Hopper can test, but the manual's times are an H100's
+            write_record(REPORTS / "budgets.json", machine, seconds, measured)
     return status
 
 

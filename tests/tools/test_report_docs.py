@@ -88,11 +88,11 @@ def test_the_docs_of_this_checkout_are_current():
     assert list(docs.stale_pages(CHECKOUT)) == [], f"run {docs.COMMAND}"
 
 
-def test_the_budgets_come_from_the_gpu_test_record(tmp_path):
+def test_the_budgets_come_from_their_record(tmp_path):
     assert "not been measured" in block_markdown(tmp_path, "budgets")
     (tmp_path / "reports").mkdir()
     record = '{"format": 1, "gpu": "H200", "measured": {"test_a_call[16]": "9 us"}}'
-    (tmp_path / "reports" / "gpu-tests.json").write_text(record)
+    (tmp_path / "reports" / "budgets.json").write_text(record)
     assert "| a call at 16 | 9 us |" in block_markdown(tmp_path, "budgets")
     assert "Measured on H200." in block_markdown(tmp_path, "budgets")
 

@@ -22,7 +22,7 @@ from tools.docs.format_errors import format_errors_page
 
 LESSONS = ("split_k", "epilogue_fusion", "fp8")
 NOT_MEASURED = "This has not been measured yet."
-_GPU_TESTS = StoredFormat("record of the GPU tests", "run `make gpu-test`")
+_BUDGETS = StoredFormat("record of the budgets", "run `make gpu-test`")
 
 
 def _headline(checkout: Path) -> Page:
@@ -89,8 +89,8 @@ def _of_models(page: Callable[[Path], Page]) -> Callable[[Path], Page]:
 
 
 def _budgets(checkout: Path) -> Page:
-    path = checkout / "reports" / "gpu-tests.json"
-    record = _GPU_TESTS.load(path, dict) if path.exists() else {}
+    path = checkout / "reports" / "budgets.json"
+    record = _BUDGETS.load(path, dict) if path.exists() else {}
     rows = [
         [test.removeprefix("test_").replace("_", " ").replace("[", " at ").rstrip("]"), figure]
         for test, figure in record.get("measured", {}).items()
