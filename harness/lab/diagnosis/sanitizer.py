@@ -39,16 +39,17 @@ _TOOLS = {
 _MOST_PROCESSES = 6  # of one tool
 _REFUSALS = ("Device not supported", "Failed to initialize", "Error: Could not connect")
 
+_Case = tuple[Provider, Problem]
 _Launch = tuple[str, Problem, list[Step]]
 
 
-def sanitize(
-    cases: Sequence[tuple[Provider, Problem]], device: DeviceSpec, seconds: float = 120
-) -> list[Report]:
+def sanitize(cases: Sequence[_Case], device: DeviceSpec, seconds: float = 120) -> list[Report]:
     """No report means that every case ran to its end under every tool, and was clean."""
+    real = _launches(cases, in_parallel(lambda case: case[0].steps(case[1], device), cases))
+    for_racecheck = _launches(cases, in_parallel(_for_racecheck, real))
     shares = []
     for tool, (_, share) in _TOOLS.items():
-        launches = _launches_for(tool, cases, device)
+        launches = for_racecheck if tool == "racecheck" else real
         processes = min(ceil_div(len(launches), share), _MOST_PROCESSES)
         shares += [(tool, launches[first::processes]) for first in range(processes)]
     deadline = time.monotonic() + seconds
@@ -57,22 +58,17 @@ def sanitize(
         return merged(report for reports in found for report in reports)
 
 
-def _launches_for(
-    tool: str, cases: Sequence[tuple[Provider, Problem]], device: DeviceSpec
-) -> list[_Launch]:
-    def planned(case: tuple[Provider, Problem]) -> _Launch:
-        provider, problem = case
-        steps = provider.steps(problem, device)
-        if tool == "racecheck":
-            steps = [replace(x, kernel=instrumented(x.kernel, RACECHECK)) for x in steps]
-        return f"{provider.name} on {problem}", problem, steps
-
+def _launches(cases: Sequence[_Case], plans: Sequence[list[Step] | HarnessError]) -> list[_Launch]:
     launches = []
-    for launch in in_parallel(planned, cases):
-        if isinstance(launch, HarnessError):
-            raise launch
-        launches.append(launch)
+    for (provider, problem), steps in zip(cases, plans, strict=True):
+        if isinstance(steps, HarnessError):
+            raise steps
+        launches.append((f"{provider.name} on {problem}", problem, steps))
     return launches
+
+
+def _for_racecheck(launch: _Launch) -> list[Step]:
+    return [replace(step, kernel=instrumented(step.kernel, RACECHECK)) for step in launch[2]]
 
 
 def _run_all(tool: str, launches: list[_Launch], deadline: float) -> list[Report]:
