@@ -149,13 +149,17 @@ class Grouped {
                   shared.staging.prefetched[warp], warp);
     typename Tile::Accumulators accumulators;
     unsigned received = 0;
+    const auto receive_next = [&] {
+      __syncwarp();  // every lane has read the message before
+      return &shared.mail.receive(received++);
+    };
     for (const Assignment* next = &shared.mail.receive(received++); next->steps;) {
       const Assignment& tile = *next;
       const int steps = tile.steps, rows = consumer.rows = tile.end_row - tile.corner.row;
       if (rows <= (Tile::SWAPPED ? 0 : first_row)) {
         writer.flush();
         consumer.pass(steps);
-        next = &shared.mail.receive(received++);
+        next = receive_next();
         continue;
       }
       const bool all_have_rows = Tile::SWAPPED || rows > Tile::M - Tile::M / CONSUMERS;
@@ -170,7 +174,7 @@ class Grouped {
 #pragma unroll 1
       for (int step = Writer::SLICES + 1; step < steps; ++step)
         turns.take(step, consumer, accumulators);
-      next = &shared.mail.receive(received++);
+      next = receive_next();
       const bool more = next->steps;
       consumer.finish(accumulators);
 

@@ -197,7 +197,10 @@ class Persistent {
       }
 #pragma unroll 1
       for (; step < steps; ++step) take_step(step);
-      if (!Scheduler::KNOWS_AHEAD) more = scheduler.next(next);
+      if constexpr (!Scheduler::KNOWS_AHEAD) {
+        __syncwarp();  // every lane has read the message before
+        more = scheduler.next(next);
+      }
       consumer.finish(accumulators);
 
       if (!more) ptx::griddepcontrol_launch_dependents();

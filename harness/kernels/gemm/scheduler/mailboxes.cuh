@@ -2,6 +2,7 @@
 //
 // Nobody says that a mailbox has been read. The sender is a producer, with one message for each
 // item of work, and the ring stops it from getting more than SLOTS items ahead of any consumer.
+// One lane releases a slot for its whole warp, so a consumer's lanes must meet between two messages.
 #pragma once
 #include "ptx/st_async.cuh"
 
