@@ -87,6 +87,7 @@ def _named_barrier(
         if is_aligned_wait:
             _require_one_place(meeting, Site(d.instruction, warp), which)
         np.maximum(meeting.known, warp.release(), out=meeting.known)
+        warp.settle_lanes()
         meeting.warps.append(warp)
         meeting.votes += vote(warp)[mask_of(warp.active)].tolist()
         settle_meetings(block)
@@ -118,6 +119,7 @@ def _cluster_arrive(d: Decoder, relaxed: str | None) -> Operation:
         meeting = cluster.meeting = cluster.meeting or Meeting(np.zeros_like(warp.clock))
         np.maximum(meeting.known, warp.fenced if relaxed else warp.release(), out=meeting.known)
         meeting.known[LAUNCH_BEFORE] |= warp.clock[LAUNCH_BEFORE]
+        warp.settle_lanes()
         meeting.warps.append(warp)
         warp.cluster_meeting = meeting
         settle_meetings(warp.block)
@@ -155,6 +157,7 @@ def _proxy_fence(d: Decoder) -> Operation:
 def _release_fence(d: Decoder) -> Operation:
     def run(warp: Warp) -> None:
         warp.fenced = warp.release()
+        warp.settle_lanes()
 
     return run
 

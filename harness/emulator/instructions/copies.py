@@ -112,6 +112,7 @@ def _arrive_after_copies(d: Decoder, space: str | None) -> Operation:
 
     def run(warp: Warp) -> None:
         site, history, known = Site(d.instruction, warp), warp.history, warp.release()
+        warp.settle_lanes()
 
         def why() -> tuple[Fault, str]:
             return Fault.MISSING_WAIT, f"No wait has seen the arrival at {site.location}."
@@ -216,6 +217,7 @@ def _bulk_load(d: Decoder, tensor: str | None, multicast: str | None) -> Operati
 
     def run(warp: Warp) -> None:
         site, cluster = Site(d.instruction, warp), warp.block.cluster
+        warp.go_on_alone()
         for lane in numbers_of(warp.active).tolist():
             own, start = cluster.block_at(target(warp).item(lane) - SHARED_BASE)
             span = span_of(warp, lane, start)
@@ -252,6 +254,7 @@ def _bulk_store(d: Decoder, tensor: str | None) -> Operation:
 
     def run(warp: Warp) -> None:
         site = Site(d.instruction, warp)
+        warp.go_on_alone()
         for lane in numbers_of(warp.active).tolist():
             block, start = warp.block.cluster.block_at(source(warp).item(lane) - SHARED_BASE)
             span, access = span_of(warp, lane, start), warp.history.add("TMA store", site, True)
@@ -264,6 +267,7 @@ def _bulk_store(d: Decoder, tensor: str | None) -> Operation:
                 warp.grid.memory.write(span.buffer, span.in_global[inside], values[inside], site)
             _await_group(warp, warp.bulk_stores[lane], access, "cp.async.bulk")
             block.outlive(access)
+        warp.release()  # or the warp would not know its own postponed accesses
 
     return run
 

@@ -70,6 +70,7 @@ def _signal(d: Decoder, arrives: str, expects: str, relaxed: str, space: str | N
     def run(warp: Warp) -> None:
         site, phases = Site(d.instruction, warp), np.zeros(32, np.uint64)
         addresses, amounts = address(warp), amount(warp)
+        warp.go_on_alone()
         for lane in numbers_of(warp.active):
             block, barrier = barrier_at(warp, addresses.item(lane))
             phases[lane] = barrier.phase

@@ -58,6 +58,7 @@ def _synchronise(warp: Warp, addresses: Array) -> None:
             warp.acquire(flags[address])
         flags[address] = warp.release()
     warp.sync_lanes()
+    warp.settle_lanes()
     warp.grid.progress += 1
 
 

@@ -125,7 +125,11 @@ def _active_mask(d: Decoder) -> Operation:
 
 @family.form(r"bar\.warp\.sync")
 def _sync_warp(d: Decoder) -> Operation:
-    together = collective(Warp.sync_lanes, d.source(0, "u32"))
+    def meet(warp: Warp, lanes: int) -> None:
+        warp.sync_lanes()
+        warp.unmet.keep_only(warp.live & ~lanes)
+
+    together = collective(lambda warp: meet(warp, warp.active), d.source(0, "u32"))
 
     def run(warp: Warp) -> Outcome:
         if together(warp) is None:
@@ -136,7 +140,7 @@ def _sync_warp(d: Decoder) -> Operation:
         if others and [each.opcode for each in waiting_at] == [d.instruction.opcode] * len(others):
             for path in others:
                 path.pc, path.gathering = path.pc + 1, False
-            warp.sync_lanes()
+            meet(warp, warp.live)
             return Signal.REGROUP
         return Signal.GATHER
 

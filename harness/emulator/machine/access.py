@@ -6,6 +6,7 @@ import numpy as np
 
 from harness.emulator.findings import Fault, FaultError
 from harness.emulator.machine.grid import Block, Warp
+from harness.emulator.machine.lanes import Unmet
 from harness.emulator.machine.ordering import Access, Site
 from harness.emulator.machine.shared_memory import bank_passes
 from harness.emulator.program import LOCAL, RANK_SHIFT, SHARED, WINDOW_BITS, Array
@@ -35,6 +36,8 @@ def load(
             values[part] = block.shared.read(
                 offsets, size, access, own if is_plain else None, block is not warp.block
             )
+            if is_plain:
+                warp.unmet.add(Unmet(block.shared, access, offsets, size, own))
         elif low >> WINDOW_BITS == LOCAL:
             values[part] = warp.local[own[:, None], _in_local(warp, at, size, high)]
         else:
@@ -54,6 +57,8 @@ def store(
             block, offsets, access = _in_shared(warp, site, name, at, low, high)
             _count(warp, site, *bank_passes(offsets, own, size))
             block.shared.write(offsets, values[part], access, None if "matrix" in name else own)
+            if name == "store":
+                warp.unmet.add(Unmet(block.shared, access, offsets, size, own))
             made.append((block, access))
         elif low >> WINDOW_BITS == LOCAL:
             warp.local[own[:, None], _in_local(warp, at, size, high)] = values[part]

@@ -15,6 +15,7 @@ import numpy as np
 from harness.emulator.findings import Fault, FaultError, Location
 from harness.emulator.machine.boxes import Chain
 from harness.emulator.machine.global_memory import Buffer, GlobalMemory
+from harness.emulator.machine.lanes import UnmetAccesses
 from harness.emulator.machine.mbarrier import Mbarrier
 from harness.emulator.machine.ordering import LAUNCH_BEFORE, Access, Actor, History, Site
 from harness.emulator.machine.shared_memory import SharedMemory
@@ -129,6 +130,16 @@ class Warp(Actor):
         self.register_limit = grid.registers
         self.cluster_meeting: Meeting | None = None
         self.phases_seen: dict[tuple[Mbarrier, int], int] = {}
+        self.unmet = UnmetAccesses(self.history)
+
+    def settle_lanes(self) -> None:
+        """The active lanes have met, or each has released its own accesses."""
+        self.unmet.keep_only(self.live & ~self.active)
+
+    def go_on_alone(self) -> None:
+        """Before an arrival or a TMA copy, whose release then leaves out the inactive lanes."""
+        self.settle_lanes()
+        self.unmet.postpone(self.now + 1)
 
 
 class Block:

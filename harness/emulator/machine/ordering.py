@@ -88,13 +88,14 @@ class History:
     def __init__(self, agents: int) -> None:
         self._agents = agents
         self.accesses: dict[int, Access] = {}
-        self.agent, self._fenced_agent, self.time = (np.zeros(256, np.intp) for _ in range(3))
+        self._tables = np.zeros((4, 256), np.intp)
+        self.agent, self._fenced_agent, self.time, self._unpostponed = self._tables
 
     def add(self, name: str, site: Site, is_async: bool = False, ended: bool = True) -> Access:
         number = len(self.accesses) + 1
         if number == len(self.time):
-            tables = (self.agent, self._fenced_agent, self.time)
-            self.agent, self._fenced_agent, self.time = (np.tile(table, 2) for table in tables)
+            self._tables = np.tile(self._tables, 2)
+            self.agent, self._fenced_agent, self.time, self._unpostponed = self._tables
         access = self.accesses[number] = Access(name, site, number, is_async)
         self.end(access, site.actor.agent, site.actor.now if ended else NEVER)
         return access
@@ -102,7 +103,23 @@ class History:
     def end(self, access: Access, agent: int, time: int) -> None:
         self.agent[access.number], self.time[access.number] = agent, time
         self._fenced_agent[access.number] = agent if access.is_async else agent + self._agents
+        self._unpostponed[access.number] = time
+
+    def copy(self, access: Access) -> Access:
+        twin = self.add(access.name, access.site, access.is_async)
+        self._tables[:, twin.number] = self._tables[:, access.number]
+        return twin
+
+    def postpone(self, numbers: Array, time: int) -> None:
+        """A proxy fence that has followed them still counts."""
+        self.time[numbers] = time
+
+    def is_known_unless_postponed(self, access: Access, clock: Array) -> bool:
+        return bool(self._unpostponed[access.number] <= clock[self.agent[access.number]])
 
     def unknown(self, numbers: Array | int, clock: Array, to_async_proxy: bool = False) -> Array:
-        agents = self._fenced_agent if to_async_proxy else self.agent
-        return self.time.take(numbers) > clock.take(agents.take(numbers))
+        unknown = self.time.take(numbers) > clock.take(self.agent.take(numbers))
+        if to_async_proxy:
+            fenced = clock.take(self._fenced_agent.take(numbers))
+            unknown |= self._unpostponed.take(numbers) > fenced
+        return unknown

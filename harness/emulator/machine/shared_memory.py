@@ -84,6 +84,14 @@ class SharedMemory:
         reader = -1 if remote else 2 * access.site.actor.index + access.is_async
         self._readers[:, reader][cells] = access.number
 
+    def set_apart(self, access: Access, cells: Array) -> Access:
+        """A copy of it, which takes its place in these cells."""
+        twin = self.history.copy(access)
+        for table in (self.writers, self._readers):
+            held = table[cells]
+            table[cells] = np.where(held == access.number, twin.number, held)
+        return twin
+
     def doubt(self, site: Site, cell: int, why: str) -> None:
         """Such a read is harmless if its value is dropped, so it only explains a wrong result."""
         if site.instruction not in self._doubts:
@@ -111,6 +119,8 @@ class SharedMemory:
             fault, why = Fault.MISSING_FENCE, _NO_PROXY_FENCE
         elif did == "reads" and not self.writers[cell]:
             fault, why = Fault.RACE, _READ_TOO_EARLY
+        elif self.history.is_known_unless_postponed(other, access.site.actor.clock):
+            fault, why = Fault.RACE, _NO_SYNCWARP
         elif other.why_unfinished:
             fault, why = other.why_unfinished()
         else:
@@ -154,6 +164,10 @@ class SharedMemory:
 _NO_BARRIER = (
     "No barrier orders the two: a __syncthreads(), or an mbarrier's arrival and wait, is missing "
     "or comes too early."
+)
+_NO_SYNCWARP = (
+    "Some lanes made that access, and another lane of their warp went on without them: put "
+    "__syncwarp() before the arrival or the TMA copy that one lane makes for its warp."
 )
 _READ_TOO_EARLY = (
     "That read came before anything was written there: a __syncthreads() or an mbarrier's wait "
