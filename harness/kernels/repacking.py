@@ -60,11 +60,12 @@ def with_copies(
 ) -> list[Step]:
     """The family's plan, after any conversion, and a copy of each input that it cannot take."""
     steps, places = conversion(problem, device)
+    converted = after_converting(problem)
     if not family.uses_tma:
-        multiply = family.plan(after_converting(problem), config, device)
+        multiply = family.plan(converted, config, device)
         return steps + [step.redirected(places) for step in multiply]
     for operand, (copy, _) in repacked_inputs(problem).items():
-        source, matrix = places.get(operand, operand), after_converting(problem).operands[operand]
+        source, matrix = places.get(operand, operand), converted.operands[operand]
         places[operand] = Workspace(copy.extent[1], f"copy of {operand.name}")
         steps += copy_steps(source, matrix, places[operand], copy, device)
     multiply = family.plan(after_repacking(problem), config, device)
