@@ -33,6 +33,8 @@ RECORD = Path("reports", "gpu-tests.json")
 PYTEST = [sys.executable, "-m", "pytest", "-o", "testpaths=tests/gpu"]
 CHECK_FINGERPRINT = [sys.executable, str(ROOT / "tools" / "fingerprint.py"), "--check"]
 WORKERS = min(14, os.cpu_count() or 1)  # most of the time goes on starting processes
+# The workers fill the cores already, and the idle threads of NumPy's and PyTorch's pools spin.
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
 INTERRUPTED, BAD_USAGE, NONE_SELECTED = 2, 4, 5  # pytest's exit statuses
 
 Outcomes = dict[str, str]  # such as "test_stages.test_matches[01-fp16]": "passed"
@@ -116,12 +118,13 @@ def run_tests(markers: str, arguments: list[str], scratch: Path) -> tuple[set[in
         together = alone = arguments
     statuses: set[int] = set()
     outcomes: Outcomes = {}
-    for group, options in (("not exclusive", together), ("exclusive", alone)):
+    phases = [("not exclusive", together, ONE_THREAD), ("exclusive", alone, {})]
+    for group, options, limits in phases:
         report = scratch / f"{group}.xml"
         selection = ["-m", f"gpu and ({markers}) and {group}", f"--junitxml={report}"]
         selection += ["-o", "junit_family=xunit1"]  # which keeps what a test records
         command = [*PYTEST, *options, *selection]
-        statuses.add(subprocess.run(command, cwd=ROOT, env=environment).returncode)
+        statuses.add(subprocess.run(command, cwd=ROOT, env=environment | limits).returncode)
         if report.is_file():
             outcomes |= read_outcomes(report)
         if statuses & {INTERRUPTED, BAD_USAGE}:

@@ -1,9 +1,6 @@
 """The public `matmul` on thousands of random problems, and on one very large one."""
 
 import random
-import time
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from random_problems import problems_of_one_kind
@@ -13,12 +10,11 @@ from harness.gpu.stream import Event
 from harness.lab.baselines.torch_peer import tensor_at
 from harness.lab.check.bound import Inputs
 from harness.lab.check.checker import Checker
-from harness.ops.select.choice import prepare
 from harness.spec import BIAS, SCALE_A, SCALE_B, UP, A, B, C, D, Problem
 from harness.spec.errors import HarnessError
 from harness.spec.operands import Operand
 
-KINDS = 230
+KINDS, KINDS_A_TEST = 230, 5
 BACKENDS = ("custom", "auto", "cublas", "custom", "auto") * 2  # one for each shape of a kind
 
 
@@ -45,40 +41,21 @@ class PublicCall:
         )  # fmt: skip
 
 
-@pytest.mark.exclusive  # it compiles on every core, and a shared GPU makes each small check slow
-def test_random_problems_through_matmul(torch, device, fault_of, record_property):
-    def compile_for(cases):
-        with device.current():
-            for problem, backend in cases:
-                prepare(problem, backend, device)
-
-    counts, faults, start = Counter(), [], time.monotonic()
-    with ThreadPoolExecutor(14) as pool:
-        kinds = []
-        for seed in range(KINDS):
-            problems = problems_of_one_kind(seed, len(BACKENDS), device.spec)
-            backends = random.Random(seed).sample(BACKENDS, len(BACKENDS))
-            if problems[0].dtype.size == 4:  # our kernels refuse fp32
-                backends = [name.replace("custom", "auto") for name in backends]
-            cases = list(zip(problems, backends, strict=True))
-            kinds.append((cases, pool.submit(compile_for, cases)))
-        for cases, compiling in kinds:
-            compiling.exception()  # waits; the call below meets the same error, and reports it
-            for problem, backend in cases:
-                counts["gated" if problem.up else backend] += 1
-                try:
-                    fault = fault_of(PublicCall(torch, problem, backend), problem)
-                except HarnessError as error:
-                    fault = repr(error)
-                faults += [f"{backend}: {problem.key}: {fault}"] if fault else []
-    gated, seconds = counts.pop("gated"), time.monotonic() - start
-    split = ", ".join(f"{count:,} {backend}" for backend, count in sorted(counts.items()))
-    record_property(
-        "measured",
-        f"{len(faults)} wrong of {counts.total():,} ({split}) and {gated} gated; {seconds:.0f} s",
-    )
-    assert not faults, "\n".join([f"{len(faults)} are wrong", *faults[:30]])
-    assert counts.total() >= 2000
+@pytest.mark.parametrize("first", range(0, KINDS, KINDS_A_TEST))
+def test_random_problems_through_matmul(torch, device, fault_of, first):
+    faults = []
+    for seed in range(first, first + KINDS_A_TEST):
+        problems = problems_of_one_kind(seed, len(BACKENDS), device.spec)
+        backends = random.Random(seed).sample(BACKENDS, len(BACKENDS))
+        if problems[0].dtype.size == 4:  # our kernels refuse fp32
+            backends = [name.replace("custom", "auto") for name in backends]
+        for problem, backend in zip(problems, backends, strict=True):
+            try:
+                fault = fault_of(PublicCall(torch, problem, backend), problem)
+            except HarnessError as error:
+                fault = repr(error)
+            faults += [f"{backend}: {problem.key}: {fault}"] if fault else []
+    assert not faults, "\n".join(faults)
 
 
 @pytest.mark.exclusive
