@@ -4,7 +4,6 @@ Whatever depends only on shapes, strides, types and options is worked out once, 
 remembered. The launcher knows a repeated call on plain tensors, and runs the same program.
 """
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,6 +16,7 @@ from harness.ops.arrays.argument import Argument
 from harness.ops.arrays.call import Call, Layouts
 from harness.ops.arrays.libraries import LIBRARIES
 from harness.ops.arrays.library import Library, NotPlainError
+from harness.ops.imported import is_imported
 from harness.ops.launcher_entry import Entry, Output, entry_for
 from harness.ops.overlap import overlaps, overlaps_itself
 from harness.ops.request import Options, Request
@@ -60,8 +60,11 @@ def remember(memory: dict[Any, Any], key: object, value: object) -> None:
 
 
 def is_traced() -> bool:
-    compiler = sys.modules.get("torch.compiler")
-    return compiler is not None and compiler.is_compiling()
+    if not is_imported("torch.compiler"):
+        return False
+    import torch
+
+    return torch.compiler.is_compiling()
 
 
 def _as_selected(request: Request, device: Device) -> tuple[Route, Program]:
@@ -100,7 +103,9 @@ class Operation:
 
     def route(self, arrays: Sequence[Any], options: Options, stream: Any) -> Route:
         if is_traced():
-            return sys.modules["torch.compiler"].disable(self._route)(arrays, options, stream)
+            import torch
+
+            return torch.compiler.disable(self._route)(arrays, options, stream)
         return self._route(arrays, options, stream)
 
     def _route(self, arrays: Sequence[Any], options: Options, stream: Any) -> Route:

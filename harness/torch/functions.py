@@ -191,8 +191,7 @@ def _leave_to_inductor() -> bool:
     return True
 
 
-# Dynamo then calls it while it traces, and leaves it out of the graph. This is all that
-# `torch.compiler.assume_constant_result` does, apart from importing Dynamo.
+# Dynamo then calls it while it traces, and leaves it out of the graph, as it does `is_imported`.
 vars(_leave_to_inductor)["_dynamo_marked_constant"] = True
 
 

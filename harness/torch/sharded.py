@@ -5,12 +5,13 @@ It takes only placements that need no communication, which are those that `Colwi
 """
 
 import math
-import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+from harness.ops.imported import is_imported
 
 # Each takes a second to import, and whoever has its tensors has imported it.
 _DTENSOR, _COLLECTIVES = "torch.distributed.tensor", "torch.distributed._functional_collectives"
@@ -27,8 +28,9 @@ class Placements(NamedTuple):
 
 def placements_of(transposed: bool, x: Any, weight: Any, bias: Any) -> Placements | None:
     """None unless all are DTensors whose shards can be multiplied as they lie."""
-    if (library := sys.modules.get(_DTENSOR)) is None:
+    if not is_imported(_DTENSOR):
         return None
+    library = torch.distributed.tensor
     for tensor in (x, weight) if bias is None else (x, weight, bias):
         if not isinstance(tensor, library.DTensor) or tensor.device_mesh != x.device_mesh:
             return None
@@ -73,7 +75,7 @@ def product(
     weight = weight.to_local(grad_placements=placements.grad_weight)
     out = local(transposed, x, weight, bias, *options)
     strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-    return sys.modules[_DTENSOR].DTensor.from_local(
+    return torch.distributed.tensor.DTensor.from_local(
         out, mesh, placements.out, shape=torch.Size(shape), stride=strides
     )
 
@@ -86,8 +88,9 @@ def shard_of(tensor: Any) -> Any:
 
 def is_pending(tensor: Any) -> bool:
     """Whether it is a collective's result, which is waited for at its first use."""
-    library = sys.modules.get(_COLLECTIVES)
-    return library is not None and type(tensor) is library.AsyncCollectiveTensor
+    if not is_imported(_COLLECTIVES):
+        return False
+    return type(tensor) is torch.distributed._functional_collectives.AsyncCollectiveTensor
 
 
 def arrived(tensor: Any) -> Any:

@@ -1,5 +1,8 @@
 """Tensors that are more than a pointer and strides, as far as the CPU shows them."""
 
+import sys
+from importlib import util
+
 import pytest
 
 torch = pytest.importorskip("torch", reason="needs the torch extra")
@@ -7,6 +10,8 @@ torch = pytest.importorskip("torch", reason="needs the torch extra")
 from transforms import TRANSFORMS, check_meta, check_transform  # noqa: E402
 
 import harness  # noqa: E402
+from harness.ops.operation import is_traced  # noqa: E402
+from harness.torch import sharded  # noqa: E402
 
 
 @pytest.mark.parametrize("way", ["layer", "op"])
@@ -67,6 +72,27 @@ def test_compiling_puts_one_op_in_the_graph(call, shape, dtype, dynamic):
     (node,) = [node for node in graphs[0].nodes if "gemm_staircase" in str(node.target)]
     result = node.meta["example_value"]
     assert (tuple(map(int, result.shape)), result.dtype) == (shape, dtype)
+
+
+@pytest.mark.parametrize(
+    ("ask", "answer"),
+    [
+        (lambda x: is_traced(), True),
+        (sharded.is_pending, False),
+        (lambda x: sharded.placements_of(True, x, x, None) is None, True),
+    ],
+)
+def test_compiling_leaves_a_lazy_module_unloaded(ask, answer, tmp_path, monkeypatch):
+    """One that imports more as it loads would change `sys.modules` while Dynamo read it."""
+    torch.compiler.reset()
+    compiled = torch.compile(lambda x: x + ask(x), fullgraph=True, backend="eager")
+    (tmp_path / "lazy.py").write_text(f"open({str(tmp_path / 'loaded')!r}, 'w').close()")
+    spec = util.spec_from_file_location("lazy", tmp_path / "lazy.py")
+    spec.loader = util.LazyLoader(spec.loader)
+    monkeypatch.setitem(sys.modules, "lazy", module := util.module_from_spec(spec))
+    spec.loader.exec_module(module)
+    assert compiled(torch.zeros(1)).item() == answer
+    assert not (tmp_path / "loaded").exists()
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
