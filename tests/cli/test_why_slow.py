@@ -23,7 +23,7 @@ from harness.storage.profile import Counters, Profile
 from harness.storage.timeline import Timeline
 
 REPORTS, OLD = Path(__file__).parents[2] / "reports", Path(__file__).parents[1] / "data/format_1"
-TRACED = Timeline.load(REPORTS / "timeline/timeline.json")  # of stage 05
+TRACED = replace(Timeline.load(REPORTS / "timeline/timeline.json"), counted=None)  # of stage 05
 
 
 def ablated(experiment, name):
@@ -32,7 +32,7 @@ def ablated(experiment, name):
     (row,) = (row for row in rows if (row["experiment"], row["kernel"]) == (experiment, name))
     known = row | row["counters"] | {"stalls": {}}
     ours = Counters(**{field.name: known.get(field.name) for field in fields(Counters)})
-    return replace(Profile.load(REPORTS / "ncu/03_wmma.json"), ours=ours)
+    return replace(Profile.load(REPORTS / "ncu/03_wmma.json"), ours=ours, counted=None)
 
 
 def ablated_and_counted(experiment, name):
