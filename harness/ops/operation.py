@@ -16,7 +16,7 @@ from harness.ops.arrays.argument import Argument
 from harness.ops.arrays.call import Call, Layouts
 from harness.ops.arrays.libraries import LIBRARIES
 from harness.ops.arrays.library import Library, NotPlainError
-from harness.ops.imported import is_imported
+from harness.ops.dynamo import is_imported
 from harness.ops.launcher_entry import Entry, Output, entry_for
 from harness.ops.overlap import overlaps, overlaps_itself
 from harness.ops.request import Options, Request

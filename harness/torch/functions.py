@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling, is_exporting
 
+from harness.ops.dynamo import called_while_tracing
 from harness.ops.packed_weight import PackedWeight
 from harness.ops.quantize import scales_shape
 from harness.spec.aspects.block_scales import BLOCK
@@ -183,16 +184,13 @@ def traced_product(
     return ops.product(transposed, x, weight, bias)
 
 
+@called_while_tracing
 def _leave_to_inductor() -> bool:
     """An exported graph cannot be, since it may run with no compiler after it."""
     if is_exporting():  # PyTorch 2.11 always takes this for true where it traces it
         return False
     import_module("harness.torch.inductor").claim_graph()  # Inductor takes seconds to import
     return True
-
-
-# Dynamo then calls it while it traces, and leaves it out of the graph, as it does `is_imported`.
-vars(_leave_to_inductor)["_dynamo_marked_constant"] = True
 
 
 def _is_subclass(tensor: Tensor) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from harness.ops.imported import is_imported
+from harness.ops.dynamo import is_imported
 
 # Each takes a second to import, and whoever has its tensors has imported it.
 _DTENSOR, _COLLECTIVES = "torch.distributed.tensor", "torch.distributed._functional_collectives"

@@ -7,19 +7,18 @@ from weakref import WeakKeyDictionary
 from torch._guards import CompileContext
 from torch.compiler import is_exporting
 
+from harness.ops.dynamo import called_while_tracing
+
 _OPTIONS: WeakKeyDictionary[Any, set[bool]] = WeakKeyDictionary()  # each graph's layers' `fuse`
 
 
+@called_while_tracing
 def note_layer(fuse: bool) -> bool:
-    """Dynamo calls it while it traces the layer, and leaves it out of the graph."""
     if not is_exporting() and (context := CompileContext.try_get()) is not None:
         _OPTIONS.setdefault(context, set()).add(fuse)
         if fuse:
             import_module("harness.torch.inductor").claim_for_fusion()
     return fuse
-
-
-vars(note_layer)["_dynamo_marked_constant"] = True
 
 
 def is_fused() -> bool:

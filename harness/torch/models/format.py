@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling, is_exporting
 from torch.utils._python_dispatch import _disable_current_modes
 
+from harness.ops.dynamo import called_while_tracing
 from harness.spec.errors import InputError
 from harness.torch import eager
 from harness.torch.models.prepared import Prepared
@@ -135,6 +136,7 @@ def prepare(module: nn.Module, format: Format) -> Prepared:
     return prepared
 
 
+@called_while_tracing
 def _refresh_instances(kind: type) -> None:
     """All of them, so that one compiled layer serves its siblings too."""
     for module, format in list(KNOWN.items()):
@@ -145,10 +147,6 @@ def _refresh_instances(kind: type) -> None:
                     prepare(module, format)
 
 
+@called_while_tracing
 def _is_our_device(device: torch.device) -> bool:
     return bool(eager.is_on_gpu(torch.empty(0, device=device)))
-
-
-# Dynamo calls these while it traces, and leaves them out of the graph.
-vars(_refresh_instances)["_dynamo_marked_constant"] = True
-vars(_is_our_device)["_dynamo_marked_constant"] = True

@@ -11,6 +11,7 @@ from typing import Any
 from torch import nn
 from torch.compiler import is_dynamo_compiling
 
+from harness.ops.dynamo import called_while_tracing
 from harness.torch.models import block_fp8, experts
 from harness.torch.models.adapter import attempt, format_of, in_order
 from harness.torch.models.format import KNOWN, Format, is_switched
@@ -56,14 +57,12 @@ def _implementation(registry: Any, format: Format) -> Any:
     return forward
 
 
+@called_while_tracing
 def _find_instances(kind: type) -> None:
     """Dynamo can pass a class to a function that it calls while it traces, but not a module."""
     for module in gc.get_referrers(kind):
         if type(module) is kind and is_selected(module) and (format := format_of(module)):
             KNOWN[module] = format
-
-
-vars(_find_instances)["_dynamo_marked_constant"] = True
 
 
 class _Finder(MetaPathFinder):
