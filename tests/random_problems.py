@@ -9,6 +9,9 @@ from harness.ops.select.ranking import best_config
 from harness.spec.dtypes import BF16, E4M3, E5M2, FP16, FP32
 from tools.random_gemms.dense import random_problem
 
+KINDS = 230  # that the GPU's test of the public `matmul` draws
+BACKENDS = ("custom", "auto", "cublas", "custom", "auto") * 2  # one for each shape of a kind
+
 
 def problems_of_one_kind(seed, count, device):
     """One draw of types, layouts and epilogue, on `count` shapes.

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from random_problems import problems_of_one_kind
+from random_problems import BACKENDS, KINDS, problems_of_one_kind
 
 import harness
 from harness.gpu.stream import Event
@@ -14,8 +14,7 @@ from harness.spec import BIAS, SCALE_A, SCALE_B, UP, A, B, C, D, Problem
 from harness.spec.errors import HarnessError
 from harness.spec.operands import Operand
 
-KINDS, KINDS_A_TEST = 230, 5
-BACKENDS = ("custom", "auto", "cublas", "custom", "auto") * 2  # one for each shape of a kind
+KINDS_A_TEST = 5
 
 
 class PublicCall:
